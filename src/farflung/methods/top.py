@@ -1,0 +1,77 @@
+"""The exact top n by KNN score, without finding every row's neighbours.
+
+After Angiulli and Pizzuti (2002) and Bay and Schwabacher (2003): a row's score against part of the table is an
+upper bound, and a row is out once its bound falls below the n-th best score so far. Rows are taken in order of
+falling bound, so the cut is near its final value from the start.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from farflung.arrays import Array, ranges
+from farflung.methods.cut import Cut, cut_at, nth_largest
+from farflung.search import Index, Weight
+
+
+class Leaders(NamedTuple):
+    """Every distinct row that scores at least the threshold."""
+
+    positions: Array
+    scores: Array
+    cut: Cut
+
+    def ranked(self, index: Index) -> tuple[Array, Array]:
+        """Their rows in the table, and the scores, most outlying first and ties in row order."""
+        rows, owners = index.rows_at(self.positions)
+        order = np.argsort(-self.scores[owners], kind="stable")
+        return rows[order], self.scores[owners[order]]
+
+    def flagged(self) -> "Leaders":
+        kept = self.scores >= self.cut.lowest_flagged
+        return Leaders(self.positions[kept], self.scores[kept], self.cut)
+
+
+class _Race:
+    def __init__(self, index: Index, weight: Weight, n: int) -> None:
+        self.index, self.weight, self.n = index, weight, n
+        self.threshold = 0.0
+        self.leaders, self.scores = np.empty(0, np.int64), np.empty(0)
+        self.waiting, self.bounds = np.empty(0, np.int64), np.empty(0)
+
+    def enter(self, positions: Array) -> None:
+        bounds = self.index.rough_weights(positions, self.weight, self.threshold)
+        kept = bounds >= self.threshold
+        self.waiting, self.bounds = np.append(self.waiting, positions[kept]), np.append(self.bounds, bounds[kept])
+
+    def run(self, count: int) -> None:
+        """Search in full for the `count` waiting rows with the highest bounds."""
+        best = np.argpartition(self.bounds, -count)[-count:] if count < len(self.bounds) else slice(None)
+        positions = np.sort(self.waiting[best])
+        leaders = np.append(self.leaders, positions)
+        scores = np.append(self.scores, self.index.weights(positions, self.weight, self.threshold))
+        self.threshold = nth_largest(scores, self.index.counts[leaders], self.n)
+        self.leaders, self.scores = leaders[scores >= self.threshold], scores[scores >= self.threshold]
+        kept = self.bounds >= self.threshold
+        kept[best] = False
+        self.waiting, self.bounds = self.waiting[kept], self.bounds[kept]
+
+
+def find_leaders(index: Index, weight: Weight, n: int) -> Leaders:
+    race = _Race(index, weight, n)
+    edges, bounds = index.stretches(weight)
+    widest = np.argsort(-bounds)
+    opening = 1 + np.searchsorted(np.diff(edges)[widest].cumsum(), 2000 + 4 * n)
+    first, rest = np.sort(widest[:opening]), np.sort(widest[opening:])
+
+    count = max(n + n // 4, 128)
+    race.enter(ranges(edges[first], edges[first + 1]))
+    race.run(count)
+    rest = rest[bounds[rest] >= race.threshold]
+    for some in np.array_split(rest, 1 + len(rest) // 32768):  # in pieces, to hold few rows at once
+        race.enter(ranges(edges[some], edges[some + 1]))
+    while len(race.waiting):
+        race.run(count)
+        count *= 4
+    cut = cut_at(race.scores, index.counts[race.leaders], n, len(index.rows))
+    return Leaders(race.leaders, race.scores, cut)

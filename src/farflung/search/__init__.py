@@ -1,0 +1,27 @@
+"""Exact neighbour search. It knows nothing of any outlier method."""
+
+from farflung.arrays import Array
+from farflung.search.blocked_index import BlockedIndex
+from farflung.search.index import Index
+from farflung.search.metrics import Metric, MetricLike, metric_for
+from farflung.search.neighborhoods import Neighborhoods
+from farflung.search.question import TIE, Weight
+from farflung.search.threads import thread_count
+from farflung.search.tree_index import TreeIndex
+
+__all__ = [
+    "TIE",
+    "Index",
+    "Metric",
+    "MetricLike",
+    "Neighborhoods",
+    "Weight",
+    "build_index",
+    "metric_for",
+    "thread_count",
+]
+
+
+def build_index(rows: Array, metric: Metric, threads: int) -> Index:
+    """Index a C-ordered table of finite floats."""
+    return (BlockedIndex if metric.code is None else TreeIndex)(rows, metric, threads)

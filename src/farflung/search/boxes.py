@@ -1,0 +1,129 @@
+"""The bounding box of each node, and which queries come near enough to it."""
+
+import math
+
+import numpy as np
+
+from farflung.arrays import Array, aligned
+from farflung.search.jit import inline, kernel
+from farflung.search.rows import CHEBYSHEV, COSINE, EUCLIDEAN, Rows, add_gaps, cells
+from farflung.search.simd import (
+    DOUBLES,
+    bits,
+    higher_of,
+    load,
+    lower_of,
+    highest,
+    total,
+    repeat,
+    store,
+)
+from farflung.search.threads import in_chunks
+from farflung.search.tree import LEAF, Tree
+
+
+def padded(width: int) -> int:
+    return -(-width // DOUBLES) * DOUBLES
+
+
+def bounding_boxes(tree: Tree, guide: Rows, threads: int) -> Array:
+    """For each node, the lowest and the highest value in each column of the guide."""
+    nodes = tree.nodes
+    boxes = aligned((len(nodes), 2, padded(guide.width)), np.float64)
+    in_chunks(lambda a, b: _enclose_rows(nodes, tree.first, guide, a, b, boxes), len(nodes), threads, 256)
+    _enclose_children(nodes, boxes)
+    return boxes
+
+
+@kernel
+def _enclose_rows(nodes: Array, first: Array, guide: Rows, start: int, stop: int, boxes: Array) -> None:
+    for number in range(start, stop):
+        if nodes[number]["column"] != LEAF:
+            continue
+        for column in range(0, guide.width, DOUBLES):
+            store(boxes, (number, 0, column), repeat(np.inf, DOUBLES))
+            store(boxes, (number, 1, column), repeat(-np.inf, DOUBLES))
+        for position in range(nodes[number]["start"], nodes[number]["stop"]):
+            for column in range(0, guide.width, DOUBLES):
+                values = cells(guide, first[position], column)
+                _widen(boxes, number, number, column, values, values)
+
+
+@inline
+def _widen(boxes: Array, target: int, source: int, column: int, low: Array, high: Array) -> None:
+    store(boxes, (target, 0, column), lower_of(low, load(boxes, (source, 0, column), DOUBLES)))
+    store(boxes, (target, 1, column), higher_of(high, load(boxes, (source, 1, column), DOUBLES)))
+
+
+@kernel
+def _enclose_children(nodes: Array, boxes: Array) -> None:
+    for number in range(len(nodes) - 1, -1, -1):
+        if nodes[number]["column"] != LEAF:
+            right = nodes[number]["right"]
+            for column in range(0, boxes.shape[2], DOUBLES):
+                low, high = load(boxes, (right, 0, column), DOUBLES), load(boxes, (right, 1, column), DOUBLES)
+                _widen(boxes, number, number + 1, column, low, high)
+
+
+@inline
+def near_box(
+    boxes: Array, node: int, metric: int, scale: float, columns: Array, limits: Array, cap: float, asking: int
+) -> int:
+    """Those of the queries in the mask `asking` that lie within their limit, and within `cap`, of a node's box.
+
+    `columns` holds the queries' coordinates column by column. Limits are in the filter's units.
+    """
+    near = 0
+    for query in range(0, columns.shape[1], 2 * DOUBLES):
+        if (asking >> query) & 0xFFFF == 0:
+            continue
+        sums = repeat(0.0, 16)
+        for column in range(len(columns)):
+            values = load(columns, (column, query), 16)
+            gaps = (values - lower_of(higher_of(values, boxes[node, 0, column]), boxes[node, 1, column])) * scale
+            sums = add_gaps(metric, sums, gaps)
+        near |= bits(sums <= lower_of(load(limits, (query,), 16), cap)) << query
+    return near & asking
+
+
+def leaf_bounds(nodes: Array, boxes: Array, scale: float, metric: int, rows: int) -> Array:
+    """For each leaf, a distance within which each of its rows has `rows` rows of the table."""
+    bounds = np.empty(nodes[-1]["leaf"] + 1)
+    _diameters(nodes, boxes, scale, metric, rows, bounds)
+    return bounds
+
+
+@kernel
+def _diameters(nodes: Array, boxes: Array, scale: float, metric: int, rows: int, bounds: Array) -> None:
+    for leaf in range(len(nodes)):
+        if nodes[leaf]["column"] != LEAF:
+            continue
+        number = leaf
+        while number and nodes[number]["stop"] - nodes[number]["start"] < rows:
+            number = np.int64(nodes[number]["parent"])
+        sums = repeat(0.0, DOUBLES)
+        for column in range(0, boxes.shape[2], DOUBLES):
+            sides = load(boxes, (number, 1, column), DOUBLES) - load(boxes, (number, 0, column), DOUBLES)
+            sums = add_gaps(metric, sums, sides * scale)
+        across = (highest(sums) if metric == CHEBYSHEV else total(sums)) * (1 + 1e-9) + 1e-300
+        across = math.sqrt(across) if metric == EUCLIDEAN else across / 2 / scale if metric == COSINE else across
+        bounds[nodes[leaf]["leaf"]] = across / scale
+
+
+def highest_in_nodes(nodes: Array, marks: Array) -> Array:
+    """The highest of the marks, which are by position, in each node."""
+    in_nodes = np.empty(len(nodes))
+    _highest_in_nodes(nodes, marks, in_nodes)
+    return in_nodes
+
+
+@kernel
+def _highest_in_nodes(nodes: Array, marks: Array, in_nodes: Array) -> None:
+    for number in range(len(nodes) - 1, -1, -1):
+        node = nodes[number]
+        if node["column"] == LEAF:
+            in_nodes[number] = -np.inf
+            for position in range(node["start"], node["stop"]):
+                in_nodes[number] = max(in_nodes[number], marks[position])
+        else:
+            in_nodes[number] = max(in_nodes[number + 1], in_nodes[node["right"]])

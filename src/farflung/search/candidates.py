@@ -1,0 +1,211 @@
+"""Each query's list of rows that may be among its nearest.
+
+Rows join with a lower and an upper bound from the filter. `tighten` thins the list using the bounds alone, and
+`settle` replaces them with exact distances. That is usually needed once, at the end, for barely more than k rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from farflung.arrays import Array, aligned
+from farflung.search.jit import inline
+from farflung.search.question import TIE, WITHIN_MARK, Question
+from farflung.search.rows import COSINE, EUCLIDEAN, Rows, distance
+from farflung.search.simd import (
+    FLOATS,
+    Vec,
+    bits,
+    convert,
+    first_bit,
+    higher_of,
+    highest,
+    lane,
+    load,
+    lower_of,
+    lowest,
+    reinterpret,
+    repeat,
+    square_root,
+    store,
+    total,
+    where,
+)
+from farflung.search.tiles import TILE, TRUSTED, Gauge, to_filter_units
+
+# Widens a limit to cover tied rows and the rounding of the limit itself.
+MARGIN = 1 + 1e-6
+
+_RAMP = np.linspace(0, 1, FLOATS, dtype=np.float32)
+_LANES = np.arange(FLOATS, dtype=np.int32)
+_MOST_RANKED = 256
+
+
+class Candidates(NamedTuple):
+    lower: Array  # [query, candidate], in the filter's units
+    upper: Array
+    positions: Array
+    copies: Array
+    sizes: Array  # [query]
+    credit: Array  # how many more rows may join before `tighten` is worth its time
+    limits: Array  # no row beyond this matters, in the filter's units
+    exact: Array  # [0] is the settled query's distances in order, and [1] is scratch
+    scratch: Array
+
+
+def candidate_space(queries: int, room: int) -> Candidates:
+    """Lists for a block of queries that each hold `room` rows, and then one more tile."""
+    length = (room + TILE) // FLOATS * FLOATS + 3 * FLOATS
+    lanes = -(-queries // FLOATS) * FLOATS
+    return Candidates(
+        *(aligned((queries, length), dtype) for dtype in (np.float32, np.float32, np.int32, np.int32)),
+        sizes=np.zeros(lanes, np.int64),
+        credit=np.zeros(lanes, np.int64),
+        limits=aligned((lanes,), np.float64),
+        exact=aligned((2, length), np.float64),
+        scratch=aligned((3, length), np.int32),
+    )
+
+
+@inline
+def room_of(found: Candidates) -> int:
+    return found.lower.shape[1] - TILE - 2 * FLOATS
+
+
+@inline
+def _as_distances(gauge: Gauge, values: Vec) -> Vec:
+    """From the filter's units to a multiple of the true distances."""
+    return square_root(values) if gauge.metric == EUCLIDEAN else values
+
+
+@inline
+def tighten(gauge: Gauge, question: Question, found: Candidates, query: int) -> float:
+    """Lower a query's limit and drop the rows beyond it. Return an upper bound on its score."""
+    needed, size = question.k + question.skip_copy, found.sizes[query]
+    upper, copies = found.upper[query], found.copies[query]
+    found.credit[query] = 2 + needed // 3
+    store(upper, (size,), repeat(np.float32(np.inf), FLOATS))
+    least, most = repeat(np.float32(np.inf), FLOATS), repeat(np.float32(0), FLOATS)
+    for start in range(0, size, FLOATS):
+        values = load(upper, (start,), FLOATS)
+        least, most = lower_of(values, least), higher_of(where(values < TRUSTED, values, 0), most)
+    low, high = lowest(least), highest(most)
+    if low > high:
+        return np.inf
+
+    # Count the rows under 16 trial limits at once, and zoom in on the first that has enough.
+    for attempt in range(32):
+        trials = lower_of(load(_RAMP, (0,), FLOATS) * ((high - low) * np.float32(1.0001)) + low, high)
+        even = odd = repeat(np.int32(0), FLOATS)
+        for pair in range((size + 1) // 2):
+            even = where(trials >= upper[2 * pair], even + copies[2 * pair], even)
+            odd = where(trials >= upper[2 * pair + 1], odd + copies[2 * pair + 1], odd)
+        enough = bits(even + odd >= needed)
+        if enough == 0:
+            return np.inf
+        best = first_bit(enough)
+        low, high = lane(trials, max(best - 1, 0)), lane(trials, best)
+        if best == 0 or lane(even + odd, best) <= needed + 2 + needed // 8 or (attempt >= 2 and best > 1):
+            break
+
+    bound = np.inf
+    if question.cut > 0:
+        last = _as_distances(gauge, repeat(high, FLOATS))
+        bound = np.float64(lane(last, 0))
+        if not question.kth:
+            saved = repeat(np.float32(0), FLOATS)
+            for start in range(0, size, FLOATS):
+                values = load(upper, (start,), FLOATS)
+                gains = (last - _as_distances(gauge, values)) * convert(load(copies, (start,), FLOATS), np.float32)
+                saved += where(values <= low, gains, 0)
+            bound = bound * needed * (1 + 2e-6 + size * 1e-8) - total(saved)
+            bound -= lowest(_as_distances(gauge, least)) * question.skip_copy
+        bound *= MARGIN / gauge.scale / (2 * gauge.scale if gauge.metric == COSINE else 1)
+        if bound < question.cut:
+            return bound
+
+    limit = found.limits[query] = min(found.limits[query], high * MARGIN)
+    lower, positions = found.lower[query], found.positions[query]
+    kept = np.uint64(0)
+    for entry in range(size):
+        value = lower[entry]
+        lower[kept], upper[kept], positions[kept], copies[kept] = value, upper[entry], positions[entry], copies[entry]
+        kept += np.uint64(value <= limit)
+    found.sizes[query] = kept
+    return bound
+
+
+@inline
+def _sort(found: Candidates, query: int, size: int) -> None:
+    """Put the rows measured into `exact[1]` and `scratch[1:]` in order, into `exact[0]` and the query's list."""
+    ordered, positions, copies, ranks = found.exact[0], found.positions[query], found.copies[query], found.lower[query]
+    if size <= _MOST_RANKED:
+        # Ranking by rough keys has no branches, and leaves the insertion sort below next to nothing to move.
+        keys = found.scratch[0]
+        for start in range(0, size, FLOATS):
+            mine, smaller = load(keys, (start,), FLOATS), repeat(np.int32(0), FLOATS)
+            for other in range(size):
+                smaller = where(mine > keys[other], smaller + 1, smaller)
+            store(ranks, (start,), convert(smaller, np.float32))
+    for entry in range(size):
+        place = np.uint32(ranks[entry]) if size <= _MOST_RANKED else np.uint32(entry)
+        ordered[place] = found.exact[1, entry]
+        positions[place], copies[place] = found.scratch[1, entry], found.scratch[2, entry]
+    gap = 1 if size <= _MOST_RANKED else size // 3
+    while gap:
+        for entry in range(gap, size):
+            place = entry
+            while place >= gap and ordered[place - gap] > ordered[place]:
+                before = place - gap
+                ordered[place], ordered[before] = ordered[before], ordered[place]
+                positions[place], positions[before] = positions[before], positions[place]
+                copies[place], copies[before] = copies[before], copies[place]
+                place = before
+        gap = (gap * 3 // 7) | 1 if gap > 1 else 0
+
+
+@inline
+def settle(
+    gauge: Gauge,
+    question: Question,
+    found: Candidates,
+    query: int,
+    queries: Rows,
+    row: int,
+    rows: Rows,
+    first: Array,
+    marks: Array,
+) -> None:
+    """Measure a query's candidates exactly, sort them, and keep the nearest and their ties."""
+    size = np.uint64(0)
+    for entry in range(found.sizes[query]):
+        position = np.uint32(found.positions[query, entry])
+        length = distance(gauge.metric, queries, row, rows, first[position])
+        found.exact[1, size], found.upper[query, size] = length, to_filter_units(gauge, length)
+        found.scratch[1, size], found.scratch[2, size] = position, found.copies[query, entry]
+        size += np.uint64(question.admits != WITHIN_MARK or length <= marks[position])
+    count = np.int64(size)
+    for start in range(0, min(count, _MOST_RANKED), FLOATS):
+        rough = reinterpret(load(found.upper, (query, start), FLOATS), np.int32) >> 8
+        store(found.scratch, (0, start), rough * _MOST_RANKED + load(_LANES, (0,), FLOATS) + start)
+    _sort(found, query, count)
+
+    kept, missing = 0, question.k + question.skip_copy
+    while kept < count and missing > 0:
+        missing -= found.copies[query, kept]
+        kept += 1
+    if missing <= 0:
+        reach = found.exact[0, kept - 1] * (1 + TIE)
+        while question.ties and kept < count and found.exact[0, kept] <= reach:
+            kept += 1
+        found.limits[query] = to_filter_units(gauge, reach) * MARGIN + 1e-300
+    found.sizes[query] = kept
+
+
+@inline
+def reopen(gauge: Gauge, found: Candidates, query: int) -> None:
+    """Give the rows that `settle` kept their bounds again, so that the search can go on."""
+    for entry in range(found.sizes[query]):
+        value = to_filter_units(gauge, found.exact[0, entry])
+        found.lower[query, entry] = min(value, TRUSTED) / MARGIN - gauge.floor
+        found.upper[query, entry] = value * MARGIN + gauge.floor

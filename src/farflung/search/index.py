@@ -1,0 +1,110 @@
+"""What every index answers, whichever way it searches."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from farflung.arrays import Array
+from farflung.search.metrics import Metric
+from farflung.search.neighborhoods import Neighborhoods
+from farflung.search.question import ANY, EVERY_ROW, MARKED_HIGHER, WITHIN_MARK, Question, Weight
+
+
+class Index(ABC):
+    """The distinct rows of a table, each at a *position*, with its number of copies.
+
+    Queries are either a table of new rows, or a 1-D array of this index's own positions, in rising order.
+    """
+
+    def __init__(self, rows: Array, metric: Metric, threads: int, counts: Array | None = None) -> None:
+        """Index `rows`, which are not copied. With `counts`, they are distinct and each stands for that many."""
+        self.rows, self.metric, self.threads = rows, metric, threads
+        self.first, self._tally = self._arrange()  # for each position, the first row of the table that has it
+        if counts is not None:
+            self.counts = counts[self.first].astype(np.int32)
+        elif len(self) < len(rows):
+            self.counts = self._tally[self.first] + 1
+        else:
+            self.counts = np.ones(len(rows), np.int32)
+
+    @abstractmethod
+    def _arrange(self) -> tuple[Array, Array]:
+        """Choose the positions. Return each one's first row, and the tally that `drop_copies` describes."""
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    @cached_property
+    def position(self) -> Array:
+        """The position of each row of the table."""
+        position = np.empty(len(self.rows), np.int32)
+        position[self.first] = np.arange(len(self), dtype=np.int32)
+        if len(self) < len(self.rows):
+            later = np.flatnonzero(self._tally < 0)
+            position[later] = position[-1 - self._tally[later]]
+        return position
+
+    def rows_at(self, positions: Array, most: Array | None = None) -> tuple[Array, Array]:
+        """The rows of the table at some distinct positions (the first `most` of each), rising, and whose each is."""
+        wanted = self.counts[positions] if most is None else most
+        if (wanted == 1).all():
+            owners = np.argsort(self.first[positions])
+            return self.first[positions[owners]].astype(np.int64), owners
+        owner_at = np.full(len(self), -1, np.int32)
+        owner_at[positions] = np.arange(len(positions))
+        rows = np.flatnonzero(owner_at[self.position] >= 0)
+        owners = owner_at[self.position[rows]]
+        if most is not None:
+            grouped = np.argsort(owners, kind="stable")
+            counts = self.counts[positions]
+            kept = np.sort(grouped[np.arange(len(rows)) < np.repeat(counts.cumsum() - counts + most, counts)])
+            rows, owners = rows[kept], owners[kept]
+        return rows, owners
+
+    def weights(self, queries: Array, weight: Weight, cut: float = 0.0, chosen: Array | None = None) -> Array:
+        """Each query's KNN score. A score below `cut` may be replaced by a larger number that is still below it.
+
+        `chosen` picks rows from a table of queries without copying them.
+        """
+        return self._scores(queries, chosen, Question(weight.k, weight.kth, not weight.count_self, cut=float(cut)))
+
+    def rough_weights(self, positions: Array, weight: Weight, cut: float) -> Array:
+        """Upper bounds on KNN scores, from a look at a few rows each."""
+        question = Question(weight.k, weight.kth, not weight.count_self, cut=max(cut, 5e-324), effort=weight.k + 8)
+        return self._scores(positions, None, question)
+
+    def nearest(
+        self, queries: Array, k: int, *, ties: bool = True, count_self: bool = False, chosen: Array | None = None
+    ) -> list[Neighborhoods]:
+        """Each query's k nearest rows, and with `ties` all that tie with the k-th, in several parts."""
+        return self._lists(queries, chosen, Question(k, True, not count_self, True, ties, ANY))
+
+    def nearest_higher(self, queries: Array, k: int, marks: Array, query_marks: Array) -> list[Neighborhoods]:
+        """Each query's k nearest among the rows whose mark is above its own. `marks` is by position."""
+        return self._lists(queries, None, Question(k, True, False, True, False, MARKED_HIGHER), marks, query_marks)
+
+    def reaching(self, queries: Array, radii: Array) -> list[Neighborhoods]:
+        """The rows that have each query within their own radius: its reverse neighbours."""
+        return self._lists(queries, None, Question(EVERY_ROW, True, True, True, False, WITHIN_MARK), radii)
+
+    def stretches(self, weight: Weight) -> tuple[Array, Array]:
+        """Edges that cut the positions into stretches, and for each a free upper bound on its rows' KNN scores."""
+        return np.array([0, len(self)]), np.array([np.inf])
+
+    def over(self, positions: Array, counts: Array) -> "Index":
+        """A new index of `counts` copies of the rows at some positions. Its row i is `positions[i]`."""
+        return type(self)(self.rows[self.first[positions]], self.metric, self.threads, counts)
+
+    @abstractmethod
+    def _scores(self, queries: Array, chosen: Array | None, question: Question) -> Array: ...
+
+    @abstractmethod
+    def _lists(
+        self,
+        queries: Array,
+        chosen: Array | None,
+        question: Question,
+        marks: Array | None = None,
+        query_marks: Array | None = None,
+    ) -> list[Neighborhoods]: ...

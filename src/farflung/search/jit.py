@@ -1,0 +1,47 @@
+"""How kernels are compiled and where the machine code is kept.
+
+Kernels are serial, release the GIL and allocate nothing. Without allocation Numba's reference counting can be off,
+whose atomic operations would otherwise dominate the small inner functions.
+"""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def _cache_folder() -> str:
+    """A folder named after this package's source, because Numba misses edits to a callee in another file."""
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        if b"@inline" in (text := source.read_bytes()) or b"@intrinsic" in text:
+            digest.update(text)
+    root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("farflung")
+    return os.path.join(root, digest.hexdigest()[:16])
+
+
+_CACHE_FOLDER = _cache_folder()
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, on first use, and keep it on disk if any folder is writable."""
+    compiled = numba.njit(**_OPTIONS)(function)
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
+    with contextlib.suppress(RuntimeError):
+        compiled.enable_caching()
+    numba.config.CACHE_DIR = usual
+    return cast(Function, compiled)
+
+
+def inline(function: Function) -> Function:
+    """Compile a function that only kernels call, into its callers."""
+    return cast(Function, numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function))

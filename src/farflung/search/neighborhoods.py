@@ -1,0 +1,119 @@
+"""Lists of neighbours for some queries, and sums over them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from farflung.arrays import Array, require_memory
+from farflung.search.jit import inline, kernel
+from farflung.search.question import TIE
+
+_ONES = np.empty(0)
+
+
+class Neighborhoods(NamedTuple):
+    """Query `queries[i]` has the edges from `offsets[i]` to `offsets[i + 1]`, nearest first.
+
+    An edge leads to a distinct row of the index, and stands for `copies` rows of the table.
+    """
+
+    queries: Array
+    offsets: Array
+    positions: Array
+    distances: Array
+    copies: Array
+
+    @property
+    def lengths(self) -> Array:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def sizes(self) -> Array:
+        """How many rows each query has, copies counted."""
+        return self.sums(_ONES)
+
+    def sums(self, values: Array) -> Array:
+        """The sum over each query's rows of a value for each edge."""
+        sums = np.empty(len(self.queries))
+        _sums(self.offsets, self.copies, values, sums)
+        return sums
+
+    def weights(self, k: int, kth: bool) -> Array:
+        """The sum of each query's k smallest distances, or the k-th."""
+        return self._nearest(k, kth, False)[0]
+
+    def narrowed(self, k: int, ties: bool = True) -> "Neighborhoods":
+        """The neighbourhoods for a smaller k."""
+        stops = self._nearest(k, True, ties)[1]
+        return self.keeping(np.arange(len(self.positions)) < self.spread(stops))
+
+    def keeping(self, kept: Array) -> "Neighborhoods":
+        """Only the edges that are true in `kept`."""
+        edges = np.flatnonzero(kept)
+        offsets = np.searchsorted(edges, self.offsets)
+        return Neighborhoods(self.queries, offsets, self.positions[edges], self.distances[edges], self.copies[edges])
+
+    def spread(self, values: Array) -> Array:
+        """A value for each query, repeated for each of its edges."""
+        return np.repeat(values, self.lengths)
+
+    def _nearest(self, k: int, kth: bool, ties: bool) -> tuple[Array, Array]:
+        scores, stops = np.empty(len(self.queries)), np.empty(len(self.queries), np.int64)
+        _add_nearest_of_each(self.offsets, self.distances, self.copies, k, kth, ties, scores, stops)
+        return scores, stops
+
+
+def require_room_for_edges(queries: int, each: float, tied: bool) -> None:
+    require_memory(
+        16.0 * queries * each,
+        f"The neighbours of {queries:,} rows, about {each:,.0f} each,",
+        "So many rows tie for the k-th place. Use a metric that tells them apart, or the KNN method."
+        if tied
+        else "Use a smaller n_neighbors, or the KNN method, which stores no neighbours.",
+    )
+
+
+@inline
+def add_nearest(
+    distances: Array, copies: Array, start: int, stop: int, k: int, kth: bool, ties: bool
+) -> tuple[float, int]:
+    """The sum of the k smallest distances in a sorted stretch (or the k-th), and where they and their ties end.
+
+    Adding them one at a time, smallest first, gives the same bits however the copies are grouped.
+    """
+    added = last = 0.0
+    missing, entry = k, start
+    while entry < stop and missing > 0:
+        last = distances[entry]
+        added += last if copies[entry] else 0.0
+        for _ in range(1, min(copies[entry], missing)):
+            added += last
+        missing -= copies[entry]
+        entry += 1
+    while ties and entry < stop and distances[entry] <= last * (1 + TIE):
+        entry += 1
+    return last if kth else added, entry
+
+
+@kernel
+def _add_nearest_of_each(
+    offsets: Array, distances: Array, copies: Array, k: int, kth: bool, ties: bool, scores: Array, stops: Array
+) -> None:
+    for query in range(len(scores)):
+        scores[query], stops[query] = add_nearest(distances, copies, offsets[query], offsets[query + 1], k, kth, ties)
+
+
+@inline
+def add_exactly(high: float, low: float, value: float) -> tuple[float, float]:
+    """Add to a sum kept in two floats. With twice the digits, the order of tied neighbours leaves no trace."""
+    added = high + value
+    taken = added - high
+    return added, low + ((high - (added - taken)) + (value - taken))
+
+
+@kernel
+def _sums(offsets: Array, copies: Array, values: Array, sums: Array) -> None:
+    for query in range(len(sums)):
+        high = low = 0.0
+        for edge in range(np.uint64(offsets[query]), np.uint64(offsets[query + 1])):
+            high, low = add_exactly(high, low, copies[edge] * (values[edge] if len(values) else 1.0))
+        sums[query] = high + low if high < np.inf else high

@@ -1,0 +1,311 @@
+"""A vector type for Numba kernels, in portable LLVM IR that compiles for any processor.
+
+Vectors take `+ - * >> < <= > >=`; a scalar on the right is repeated in every lane. Nothing is
+reordered or fused unless asked for, so a result is the same on every processor.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+Vec = Any  # a vector as kernels see it
+
+DOUBLES = 8
+FLOATS = 16
+
+
+def has_wide_registers() -> bool:
+    """Whether kernels are being compiled for 512-bit registers."""
+    if config.CPU_NAME:
+        return "+avx512f" in (config.CPU_FEATURES or "")
+    return bool(binding.get_host_cpu_features().get("avx512f"))
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        lane = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
+
+
+def _shuffle(builder: Any, vector: Any, lanes: Any) -> Any:
+    picks = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
+    return builder.shuffle_vector(vector, vector, picks)
+
+
+def _repeat(builder: Any, value: Any, lanes: int) -> Any:
+    single = builder.insert_element(ir.VectorType(value.type, 1)(None), value, ir.IntType(32)(0))
+    return _shuffle(builder, single, [0] * lanes)
+
+
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+    if isinstance(given, Vector):
+        return value
+    return _repeat(builder, context.cast(builder, value, given, vector.dtype), vector.lanes)
+
+
+def _llvm(builder: Any, name: str, *values: Any) -> Any:
+    """Call the LLVM intrinsic `name` on float vectors of one type."""
+    kind = values[0].type
+    name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
+    signature = ir.FunctionType(kind, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+
+
+def _is_float(value: Any) -> bool:
+    return not isinstance(value.type.element, ir.IntType)
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    return lambda builder, a, b: getattr(builder, "f" + name if _is_float(a) else name)(a, b)
+
+
+def _comparison(sign: str) -> Callable[..., Any]:
+    return lambda builder, a, b: (builder.fcmp_ordered if _is_float(a) else builder.icmp_signed)(sign, a, b)
+
+
+def _choice(sign: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(_comparison(sign)(builder, a, b), a, b)
+
+
+def _define(function: Any, emit: Callable[..., Any], compares: bool = False) -> None:
+    """Teach Numba `function(vector, vector or scalar)`."""
+
+    def typer(a: Any, b: Any) -> Any:
+        if isinstance(a, Vector) and (a == b or isinstance(b, types.Number)):
+            return Vector(types.boolean, a.lanes) if compares else a
+        return None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector, other = signature.args
+        return emit(builder, values[0], _as_vector(context, builder, values[1], other, vector))
+
+    type_callable(function)(lambda context: typer)
+    for other in (Vector, types.Number):
+        lower_builtin(function, Vector, other)(lower)
+
+
+def lower_of(a: Vec, b: Vec) -> Vec:
+    """Lane by lane, `a if a < b else b`: a NaN in `a` gives `b`."""
+    return a if a < b else b
+
+
+def higher_of(a: Vec, b: Vec) -> Vec:
+    """Lane by lane, `a if a > b else b`: a NaN in `a` gives `b`."""
+    return a if a > b else b
+
+
+for _name in ("add", "sub", "mul"):
+    _define(getattr(operator, _name), _arithmetic(_name))
+    _define(getattr(operator, "i" + _name), _arithmetic(_name))
+for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
+    _define(getattr(operator, _name), _comparison(_sign), compares=True)
+_define(operator.rshift, lambda builder, a, b: builder.lshr(a, b))
+_define(lower_of, _choice("<"))
+_define(higher_of, _choice(">"))
+
+
+def _fold(combine: Callable[..., Any]) -> Any:
+    """An intrinsic that combines all lanes into one value, half against half."""
+
+    def fold(typing: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            value = values[0]
+            while half := value.type.count // 2:
+                halves = (_shuffle(builder, value, range(start, start + half)) for start in (0, half))
+                value = combine(builder, *halves)
+            return builder.extract_element(value, ir.IntType(32)(0))
+
+        return vector.dtype(vector), emit
+
+    return intrinsic(fold)
+
+
+total = _fold(_arithmetic("add"))
+lowest = _fold(_choice("<"))
+highest = _fold(_choice(">"))
+
+
+def _simple(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
+    """The signature and code of an intrinsic that needs only the builder and its arguments' values."""
+    return result(*arguments), lambda context, builder, signature, values: emit(builder, *values)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, kind: Any) -> Any:
+    """A pointer to `kind` at `array[index]`, the first two arguments."""
+    array, index = signature.args[:2]
+    given = zip(cgutils.unpack_tuple(builder, values[1]), index, strict=True)
+    indices = [context.cast(builder, value, its_type, types.intp) for value, its_type in given]
+    fields = context.make_array(array)(context, builder, values[0])
+    item = cgutils.get_item_pointer(context, builder, array, fields, indices, boundscheck=config.BOUNDSCHECK)
+    return builder.bitcast(item, kind.as_pointer())
+
+
+@intrinsic(prefer_literal=True)
+def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """The vector that starts at `array[index]`, where `index` is a tuple."""
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = context.get_value_type(vector)
+        return builder.load(_address(context, builder, signature, values, kind), align=1, typ=kind)
+
+    return vector(array, index, lanes), emit
+
+
+@intrinsic
+def load_as(typing: Any, array: Any, index: Any, dtype: Any, count: Any) -> Any:
+    """Up to eight numbers of `dtype` from an array of bytes. Lanes from `count` on are 0 and are not read."""
+    vector = Vector(dtype.instance_type, DOUBLES)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = context.get_value_type(vector)
+        address = _address(context, builder, signature, values, kind)
+        numbers = ir.VectorType(ir.IntType(64), DOUBLES)(list(range(DOUBLES)))
+        wanted = builder.icmp_signed("<", numbers, _repeat(builder, values[3], DOUBLES))
+        arguments = [address, ir.IntType(32)(1), wanted, kind(None)]
+        declared = ir.FunctionType(kind, [argument.type for argument in arguments])
+        name = f"llvm.masked.load.v{DOUBLES}{kind.element.intrinsic_name}.p0"
+        return builder.call(cgutils.get_or_insert_function(builder.module, declared, name), arguments)
+
+    return vector(array, index, dtype, types.int64), emit
+
+
+@intrinsic
+def number_as(typing: Any, array: Any, index: Any, dtype: Any) -> Any:
+    """One number of `dtype` from an array of bytes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = context.get_value_type(dtype.instance_type)
+        return builder.load(_address(context, builder, signature, values, kind), align=1, typ=kind)
+
+    return dtype.instance_type(array, index, dtype), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector's bytes from `array[index]` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _address(context, builder, signature, values, values[2].type), align=1)
+
+    return types.void(array, index, vector), emit
+
+
+@intrinsic(prefer_literal=True)
+def repeat(typing: Any, value: Any, lanes: Any) -> Any:
+    count = lanes.literal_value
+    return _simple(Vector(value, count), (value, lanes), lambda builder, x, _: _repeat(builder, x, count))
+
+
+@intrinsic
+def lane(typing: Any, vector: Any, number: Any) -> Any:
+    return _simple(vector.dtype, (vector, number), lambda builder, *values: builder.extract_element(*values))
+
+
+@intrinsic
+def convert(typing: Any, vector: Any, dtype: Any) -> Any:
+    """Change each lane's type: floats to wider or narrower ones, to the nearest integers, or back."""
+    source, target = vector.dtype, dtype.instance_type
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = context.get_value_type(signature.return_type)
+        if isinstance(source, types.Integer):
+            return builder.sitofp(values[0], kind)
+        if isinstance(target, types.Integer):
+            return builder.fptosi(_llvm(builder, "rint", values[0]), kind)
+        return (builder.fpext if target.bitwidth > source.bitwidth else builder.fptrunc)(values[0], kind)
+
+    return Vector(target, vector.lanes)(vector, dtype), emit
+
+
+@intrinsic
+def reinterpret(typing: Any, vector: Any, dtype: Any) -> Any:
+    """The same bits as lanes of another type of the same size."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(signature.return_type))
+
+    return Vector(dtype.instance_type, vector.lanes)(vector, dtype), emit
+
+
+@intrinsic
+def magnitude(typing: Any, vector: Any) -> Any:
+    return _simple(vector, (vector,), lambda builder, value: _llvm(builder, "fabs", value))
+
+
+@intrinsic
+def square_root(typing: Any, vector: Any) -> Any:
+    return _simple(vector, (vector,), lambda builder, value: _llvm(builder, "sqrt", value))
+
+
+@intrinsic
+def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`, fused where the processor can. For filters only, since the rounding differs."""
+    return _simple(a, (a, b, c), lambda builder, *values: _llvm(builder, "fmuladd", *values))
+
+
+@intrinsic
+def add_pair_products(typing: Any, sums: Any, a: Any, b: Any) -> Any:
+    """Read each lane of `a` and `b` as two int16, and add both products to that lane of `sums`, read as int32."""
+
+    def emit(builder: Any, so_far: Any, *factors: Any) -> Any:
+        count = 2 * sums.lanes
+        pairs, wide = (ir.VectorType(ir.IntType(width), count) for width in (16, 32))
+        products = builder.mul(*(builder.sext(builder.bitcast(factor, pairs), wide) for factor in factors))
+        added = builder.add(*(_shuffle(builder, products, range(first, count, 2)) for first in (0, 1)))
+        return builder.bitcast(builder.add(builder.bitcast(so_far, added.type), added), so_far.type)
+
+    return _simple(sums, (sums, a, b), emit)
+
+
+@intrinsic
+def where(typing: Any, chosen: Any, vector: Any, otherwise: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(values[0], values[1], _as_vector(context, builder, values[2], otherwise, vector))
+
+    return vector(chosen, vector, otherwise), emit
+
+
+@intrinsic
+def bits(typing: Any, chosen: Any) -> Any:
+    """A comparison's lanes as the bits of an integer, lane 0 lowest."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        return builder.zext(builder.bitcast(value, ir.IntType(chosen.lanes)), ir.IntType(64))
+
+    return _simple(types.int64, (chosen,), emit)
+
+
+@intrinsic
+def first_bit(typing: Any, mask: Any) -> Any:
+    return _simple(types.int64, (types.int64,), lambda builder, value: builder.cttz(value, ir.IntType(1)(0)))
+
+
+@intrinsic
+def without_first_bit(typing: Any, mask: Any) -> Any:
+    def emit(builder: Any, value: Any) -> Any:
+        return builder.and_(value, builder.sub(value, value.type(1)))
+
+    return _simple(types.int64, (types.int64,), emit)
+
+
+@intrinsic
+def low_bits(typing: Any, count: Any) -> Any:
+    """A mask of `count` ones, for a count from 1 to 64."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        return builder.lshr(value.type(-1), builder.sub(value.type(64), value))
+
+    return _simple(types.int64, (types.int64,), emit)

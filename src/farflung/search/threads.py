@@ -1,0 +1,87 @@
+"""One thread pool for all kernels. It is safe to call from several threads at once and after a fork."""
+
+import functools
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from numbers import Integral
+from typing import TypeVar
+
+from farflung import progress
+from farflung.errors import InputError
+
+Result = TypeVar("Result")
+
+# Short enough for Ctrl-C and a progress bar, long enough to make the time spent holding the GIL negligible.
+_SECONDS_A_CALL = 0.02
+_MOST_THREADS = 1024
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="farflung")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+@functools.cache
+def _cores() -> int:
+    from joblib import cpu_count  # it honours CPU affinity and container quotas
+
+    return int(cpu_count())
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads for `n_jobs`: None and -1 mean all cores, -2 all but one, and so on."""
+    if n_jobs is None:
+        return _cores()
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs must be a whole number other than 0, or None for all cores; got {n_jobs!r}")
+    return min(int(n_jobs), _MOST_THREADS) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
+
+
+def in_chunks(
+    job: Callable[[int, int], Result], total: int, threads: int, grain: int, most: int = 1 << 62, step: str = ""
+) -> list[Result]:
+    """Call `job(start, stop)` over `range(total)`, and return the results in order.
+
+    Chunks are multiples of `grain`, up to `most`, and adapt to how long they take.
+    """
+    if total <= grain:
+        return [job(0, total)]
+    results: dict[int, Result] = {}
+    lock = threading.Lock()
+    report = progress.listener.get() if step else None
+    claimed = 0
+
+    def work() -> None:
+        nonlocal claimed
+        size = grain
+        try:
+            while True:
+                with lock:
+                    start = claimed
+                    share = (total - start) // (2 * threads - 1)
+                    claimed = stop = min(total, start + max(1, min(size, share, most) // grain) * grain)
+                if start == total:
+                    return
+                began = time.perf_counter()
+                results[start] = job(start, stop)
+                speedup = _SECONDS_A_CALL / (time.perf_counter() - began + 1e-9)
+                size = int((stop - start) * min(speedup, 8))
+                if report:
+                    report(step, claimed, total)
+        finally:
+            with lock:
+                claimed = total  # an error or Ctrl-C in one thread stops the others
+
+    helpers = [_pool().submit(work) for _ in range(min(threads, -(-total // grain)) - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return [results[start] for start in sorted(results)]

@@ -1,0 +1,232 @@
+"""A k-d tree over the distinct rows of a table, built on all cores.
+
+A tree of a small sample cuts the table into buckets that fit in cache. Each bucket then drops its copies and grows
+its own subtree. Splits only steer the search; what it may skip is decided by the nodes' boxes alone.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from farflung.arrays import Array
+from farflung.search.copies import drop_copies, hash_table
+from farflung.search.jit import inline, kernel
+from farflung.search.rows import Rows, cell, cells, grain_for
+from farflung.search.simd import DOUBLES, bits, first_bit, highest, lane, magnitude, repeat
+from farflung.search.threads import in_chunks
+
+LEAF = -1
+
+# Nodes are numbered in preorder: a node's left child follows it, and its right child follows the left subtree.
+NODE = np.dtype(
+    [
+        ("value", np.float64),  # rows above this go right
+        ("column", np.int32),  # or LEAF
+        ("right", np.uint32),  # the right child
+        ("end", np.uint32),  # one past the last node of the subtree
+        ("parent", np.uint32),
+        ("depth", np.uint32),
+        ("start", np.uint32),  # the positions of the node's rows
+        ("stop", np.uint32),
+        ("leaf", np.uint32),  # the number of leaves before this node
+    ]
+)
+
+_BUCKET_ROWS = 4096
+_SAMPLED_ROWS_A_BUCKET = 24
+_SPLIT_SAMPLE = 16
+_ROUTED_TOGETHER = 32
+
+
+class Tree(NamedTuple):
+    nodes: Array
+    first: Array  # for each position, the first row of the table that holds that distinct row
+    tally: Array  # see drop_copies
+
+
+def grow_tree(rows: Rows, guide: Rows, leaf_rows: int, threads: int) -> Tree:
+    """Split on the coordinates in `guide` until no leaf has more than `leaf_rows` distinct rows."""
+    count = len(rows.cells)
+    tally = np.zeros(count, np.int32)
+    bucket_rows = max(_BUCKET_ROWS, 4 * leaf_rows)
+    if count <= bucket_rows:
+        nodes, first = _subtree(rows, guide, np.arange(count, dtype=np.uint32), leaf_rows, tally)
+        return Tree(_linked(nodes), first, tally)
+
+    stride = bucket_rows // _SAMPLED_ROWS_A_BUCKET
+    sample = np.arange(0, count - stride, stride)
+    sample += _jitter(len(sample), stride)
+    top = _linked(
+        _subtree(rows, guide, sample.astype(np.uint32), _SAMPLED_ROWS_A_BUCKET, np.zeros(count, np.int32))[0]
+    )
+    order, edges = group_by(find_leaves(top, guide, None, threads), len(top), threads)
+
+    def grow(start: int, stop: int) -> list[tuple[Array, Array]]:
+        return [
+            _subtree(rows, guide, order[edges[node] : edges[node + 1]], leaf_rows, tally)
+            if top["column"][node] == LEAF
+            else (top[node : node + 1], order[:0])
+            for node in range(start, stop)
+        ]
+
+    pieces = [piece for chunk in in_chunks(grow, len(top), threads, 1, step="Indexing") for piece in chunk]
+    nodes = np.concatenate([piece.view(np.uint8) for piece, _ in pieces]).view(NODE)
+    copies = sum(len(first) for _, first in pieces) < count
+    return Tree(_linked(nodes), np.concatenate([first for _, first in pieces]) if copies else order, tally)
+
+
+def _jitter(count: int, stride: int) -> Array:
+    """Offsets that keep a strided sample from falling in step with a periodic table."""
+    return (np.arange(count) * 0.6180339887 % 1 * stride).astype(np.int64)
+
+
+def _subtree(rows: Rows, guide: Rows, order: Array, leaf_rows: int, tally: Array) -> tuple[Array, Array]:
+    """Unlinked nodes over `order`, which is rearranged in place, and the part of it that is distinct rows."""
+    count = len(order)
+    nodes = np.empty(2 * count + 1, NODE)
+    scratch = np.empty((2, count + 2), np.uint32)
+    used, distinct = _split(rows, guide, order, leaf_rows, tally, hash_table(count), scratch, nodes)
+    return nodes[:used].view(np.uint8).copy().view(NODE), order[:distinct]
+
+
+@inline
+def _widest_column(guide: Rows, order: Array, start: int, stop: int, stride: int) -> tuple[int, float]:
+    """The column in which every `stride`-th row deviates most from the mean, and that mean."""
+    share = 1 / len(range(start, stop, stride))
+    widest, best, middle = 0.0, 0, 0.0
+    for column in range(0, guide.width, DOUBLES):
+        origin = cells(guide, order[start], column)
+        means = deviations = repeat(0.0, DOUBLES)
+        for position in range(start, stop, stride):
+            means += cells(guide, order[position], column) - origin
+        means = means * share + origin
+        for position in range(start, stop, stride):
+            deviations += magnitude(cells(guide, order[position], column) - means)
+        if highest(deviations) > widest:
+            widest = highest(deviations)
+            offset = first_bit(bits(deviations >= widest))
+            best, middle = column + offset, lane(means, offset)
+    return best, middle
+
+
+@kernel
+def _split(
+    rows: Rows, guide: Rows, order: Array, leaf_rows: int, tally: Array, table: Array, scratch: Array, nodes: Array
+) -> tuple[int, int]:
+    distinct = drop_copies(rows, order, table, tally)
+    right_rows, stops = scratch[0], scratch[1]
+    stops[0] = distinct
+    pending, start, used = 1, 0, 0
+    while pending:
+        stop = np.int64(stops[pending - 1])
+        node = nodes[used]
+        used += 1
+        if stop - start <= leaf_rows:
+            node["column"], node["start"], node["stop"] = LEAF, start, stop
+            start = stop
+            pending -= 1
+            continue
+        stride = max(1, (stop - start) // _SPLIT_SAMPLE)
+        while True:
+            column, value = _widest_column(guide, order, start, stop, stride)
+            left, right = np.uint64(start), np.uint64(0)
+            for position in range(np.uint64(start), np.uint64(stop)):
+                row = order[position]
+                goes_right = cell(guide, row, column) > value
+                order[left] = right_rows[right] = row
+                left += np.uint64(not goes_right)
+                right += np.uint64(goes_right)
+            for moved in range(right):
+                order[left + moved] = right_rows[moved]
+            middle = np.int64(left)
+            if start < middle < stop or stride == 1:
+                break
+            stride = 1
+        node["column"], node["value"] = column, value
+        stops[pending] = middle if start < middle < stop else (start + stop) // 2
+        pending += 1
+    return used, distinct
+
+
+def _linked(nodes: Array) -> Array:
+    _link(nodes)
+    return nodes
+
+
+@kernel
+def _link(nodes: Array) -> None:
+    """Fill in all that follows from the splits and the leaves' sizes."""
+    position = leaves = 0
+    for number in range(len(nodes)):
+        node = nodes[number]
+        size = np.int64(node["stop"]) - np.int64(node["start"]) if node["column"] == LEAF else 0
+        node["start"], node["stop"], node["leaf"] = position, position + size, leaves
+        position += size
+        leaves += node["column"] == LEAF
+    for number in range(len(nodes) - 1, -1, -1):
+        node = nodes[number]
+        if node["column"] == LEAF:
+            node["right"], node["end"] = number, number + 1
+        else:
+            node["right"] = nodes[number + 1]["end"]
+            right = nodes[node["right"]]
+            node["end"], node["stop"] = right["end"], right["stop"]
+            nodes[number + 1]["parent"] = right["parent"] = number
+    nodes[0]["parent"] = nodes[0]["depth"] = 0
+    for number in range(1, len(nodes)):
+        nodes[number]["depth"] = nodes[nodes[number]["parent"]]["depth"] + 1
+
+
+_ALL_ROWS = np.empty(0, np.uint32)
+
+
+def find_leaves(nodes: Array, guide: Rows, chosen: Array | None, threads: int) -> Array:
+    """The leaf that each chosen row (or every row) falls in."""
+    leaves = np.zeros(len(guide.cells if chosen is None else chosen), np.uint32)
+    ids = _ALL_ROWS if chosen is None else chosen
+    in_chunks(lambda a, b: _descend(nodes, guide, ids, a, b, leaves), len(leaves), threads, grain_for(guide))
+    return leaves
+
+
+@kernel
+def _descend(nodes: Array, guide: Rows, chosen: Array, start: int, stop: int, leaves: Array) -> None:
+    # Rows go down level by level in small groups, without branches, so that their loads overlap.
+    for group in range(start, stop, _ROUTED_TOGETHER):
+        moving = True
+        while moving:
+            moving = False
+            for slot in range(np.uint64(group), np.uint64(min(group + _ROUTED_TOGETHER, stop))):
+                node = nodes[leaves[slot]]
+                inner = node["column"] != LEAF
+                row = np.uint64(chosen[slot]) if len(chosen) else slot
+                goes_left = inner & (cell(guide, row, max(node["column"], 0)) <= node["value"])
+                right = np.int64(node["right"])
+                leaves[slot] = right + goes_left * (leaves[slot] + 1 - right)
+                moving |= inner
+
+
+def group_by(keys: Array, kinds: int, threads: int) -> tuple[Array, Array]:
+    """A stable order that sorts `keys`, which are below `kinds`, and where each key's stretch starts in it."""
+    pieces = max(1, min(threads, len(keys) // max(kinds, 1 << 16)))
+    cuts = [len(keys) * piece // pieces for piece in range(pieces + 1)]
+    places = np.zeros((pieces, kinds), np.int64)
+    order = np.empty(len(keys), np.uint32)
+
+    def deal(into: Array) -> None:
+        in_chunks(lambda a, _: _deal(keys, cuts[a], cuts[a + 1], places[a], into), pieces, threads, 1, 1)
+
+    deal(order[:0])
+    edges = np.zeros(kinds + 1, np.int64)
+    np.cumsum(places.sum(axis=0), out=edges[1:])
+    places[:] = places.cumsum(axis=0) - places + edges[:-1]
+    deal(order)
+    return order, edges
+
+
+@kernel
+def _deal(keys: Array, start: int, stop: int, places: Array, order: Array) -> None:
+    """Count the keys, and if there is an order to fill, put each at its key's next place."""
+    for slot in range(np.uint64(start), np.uint64(stop)):
+        if len(order):
+            order[places[keys[slot]]] = slot
+        places[keys[slot]] += 1

@@ -1,0 +1,335 @@
+"""The search kernel: a block of up to 64 queries walks the tree together.
+
+Each query starts in its own leaf and climbs, sweeping the sibling at every level, and queries join up as their
+paths meet. A query drops out of a subtree whose box is too far. Where boxes prune nothing, the whole block meets
+every tile, and the walk is a dense blocked scan. So no choice between a tree and brute force is ever made.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from farflung.arrays import Array, aligned
+from farflung.search.boxes import near_box
+from farflung.search.candidates import MARGIN, Candidates, reopen, room_of, settle, tighten
+from farflung.search.jit import inline, kernel
+from farflung.search.neighborhoods import add_nearest
+from farflung.search.question import EVERY_ROW, MARKED_HIGHER, WITHIN_MARK, Question
+from farflung.search.rows import COSINE, Rows, are_copies, cell
+from farflung.search.simd import bits, first_bit, higher_of, low_bits, lower_of, store, without_first_bit
+from farflung.search.tiles import (
+    TILE,
+    TRUSTED,
+    Gauge,
+    Tiles,
+    estimates,
+    round_row,
+    rounding_space,
+    sum_over_tile,
+    to_filter_units,
+)
+from farflung.search.tree import LEAF
+
+BLOCK = 64
+UNFINISHED = -1
+
+
+class Table(NamedTuple):
+    """An indexed table."""
+
+    rows: Rows
+    first: Array
+    counts: Array
+    nodes: Array
+    boxes: Array
+    tiles: Tiles
+
+
+class Marks(NamedTuple):
+    """The values that `Question.admits` compares."""
+
+    rows: Array  # by position
+    nodes: Array  # the highest in each node
+    queries: Array  # by row of the query table
+
+
+class Queries(NamedTuple):
+    rows: Rows
+    guide: Rows
+    chosen: Array  # which rows to search for, in the order of their leaves
+    leaves: Array
+
+
+class Answers(NamedTuple):
+    scores: Array
+    sizes: Array  # of each query's list; UNFINISHED if it ran out of room
+    positions: Array  # the lists, end to end
+    distances: Array
+    copies: Array
+
+
+class Scratch(NamedTuple):
+    columns: Array  # the block's guide coordinates
+    rounded: Array
+    errors: Array  # each query's absolute error in the current leaf
+    thresholds: Array
+    active: Array
+    sums: Array
+    bounds: Array
+    stack: Array
+
+
+def scratch_space(width: int, guide_width: int, depth: int) -> Scratch:
+    return Scratch(
+        columns=aligned((guide_width, BLOCK), np.float64),
+        rounded=rounding_space(BLOCK, width),
+        errors=np.zeros(BLOCK, np.float32),
+        thresholds=np.zeros(BLOCK, np.float32),
+        active=np.zeros(BLOCK, np.uint32),
+        sums=aligned((BLOCK, TILE), np.float32),
+        bounds=aligned((2, TILE), np.float32),
+        stack=np.zeros((3, depth + 2), np.int64),
+    )
+
+
+@inline
+def _threshold(gauge: Gauge, limit: float, error: float) -> float:
+    """The largest estimate that a row within `limit` can have."""
+    threshold = limit * (MARGIN + gauge.relative) + error
+    return threshold if threshold < TRUSTED else np.inf
+
+
+@kernel
+def search(
+    gauge: Gauge,
+    table: Table,
+    marks: Marks,
+    question: Question,
+    queries: Queries,
+    found: Candidates,
+    scratch: Scratch,
+    answers: Answers,
+) -> None:
+    nodes, leaves, waiting = table.nodes, queries.leaves, scratch.stack[2]
+    written = 0
+    for begin in range(0, len(leaves), BLOCK):
+        block = queries.chosen[begin : begin + BLOCK]
+        scores, sizes = answers.scores[begin:], answers.sizes[begin:]
+        for query in range(len(block)):
+            for column in range(queries.guide.width):
+                scratch.columns[column, query] = cell(queries.guide, block[query], column)
+            found.sizes[query], found.credit[query] = 0, question.k + question.skip_copy
+            found.limits[query] = scores[query] = np.inf
+            sizes[query] = 0
+
+        alive, query = low_bits(len(block)), 0
+        while query < len(block):
+            node = target = np.int64(leaves[begin + query])
+            group = 0
+            while query < len(block) and leaves[begin + query] == node:
+                group |= 1 << query
+                query += 1
+            following = np.int64(leaves[begin + query]) if query < len(block) else -1
+            wanted = True
+            while True:
+                if wanted and group & alive:
+                    alive &= ~_sweep(
+                        gauge, table, marks, question, queries.rows, block, found, scratch, scores, sizes,
+                        target, group & alive,
+                    )  # fmt: skip
+                depth = nodes[node]["depth"]
+                group, waiting[depth] = group | waiting[depth], 0
+                if node == 0:
+                    break
+                if node < following < nodes[node]["end"]:
+                    waiting[depth] = group
+                    break
+                wanted = nodes[node]["stop"] - nodes[node]["start"] < question.effort
+                parent = np.int64(nodes[node]["parent"])
+                target = np.int64(nodes[parent]["right"]) if node == parent + 1 else parent + 1
+                node = parent
+
+        while alive:
+            query, alive = first_bit(alive), without_first_bit(alive)
+            if question.effort < EVERY_ROW or found.sizes[query] > 2 * (question.k + 4):
+                scores[query] = tighten(gauge, question, found, query)
+            if scores[query] < question.cut or question.effort < EVERY_ROW:
+                continue
+            row = block[query]
+            settle(gauge, question, found, query, queries.rows, row, table.rows, table.first, marks.rows)
+            if question.lists and written + found.sizes[query] > len(answers.positions):
+                sizes[query] = UNFINISHED
+                continue
+            scores[query], sizes[query] = _answer(
+                gauge, table, question, queries.rows, row, found, query, answers, written
+            )
+            written += sizes[query]
+
+
+@inline
+def _sweep(
+    gauge: Gauge,
+    table: Table,
+    marks: Marks,
+    question: Question,
+    rows: Rows,
+    block: Array,
+    found: Candidates,
+    scratch: Scratch,
+    scores: Array,
+    sizes: Array,
+    root: int,
+    asking: int,
+) -> int:
+    """Search a subtree for the queries in the mask `asking`. Return the mask of those that have stopped for good."""
+    stack, stopped, pending = scratch.stack, 0, 1
+    stack[0, 0], stack[1, 0] = root, asking
+    while pending:
+        pending -= 1
+        number, asking = stack[0, pending], stack[1, pending] & ~stopped
+        node = table.nodes[number]
+        cap = np.inf
+        if question.admits == WITHIN_MARK:
+            cap = to_filter_units(gauge, marks.nodes[number]) * MARGIN + gauge.floor
+        elif question.admits == MARKED_HIGHER:
+            for query in range(len(block)):
+                asking &= ~(np.int64(marks.nodes[number] <= marks.queries[block[query]]) << query)
+        asking = near_box(table.boxes, number, gauge.metric, gauge.scale, scratch.columns, found.limits, cap, asking)
+        if asking == 0:
+            continue
+        if node["column"] != LEAF:
+            near, far = number + 1, np.int64(node["right"])
+            if scratch.columns[node["column"], first_bit(asking)] > node["value"]:
+                near, far = far, near
+            stack[0, pending], stack[0, pending + 1] = far, near
+            stack[1, pending] = stack[1, pending + 1] = asking
+            pending += 2
+            continue
+
+        leaf, count = node["leaf"], 0
+        while asking:
+            query, asking = first_bit(asking), without_first_bit(asking)
+            size = round_row(gauge, rows, block[query], table.tiles.centres, leaf, scratch.rounded, query)
+            error = size * gauge.absolute + gauge.floor if size < TRUSTED else np.inf
+            scratch.errors[query] = error
+            scratch.thresholds[query] = _threshold(gauge, min(found.limits[query], cap), error)
+            scratch.active[count] = query
+            count += 1
+
+        start = np.int64(node["start"])
+        for tile_number in range(table.tiles.starts[leaf], table.tiles.starts[leaf + 1]):
+            tile, present = table.tiles.words[tile_number], low_bits(min(TILE, node["stop"] - start))
+            sum_over_tile(gauge, tile, scratch.rounded, scratch.active, count, scratch.sums)
+            stopped_before = stopped
+            for slot in range(count):
+                query = scratch.active[slot]
+                values = estimates(gauge, tile, scratch.rounded, query, scratch.sums, slot)
+                passed = ~bits(values > scratch.thresholds[query]) & present
+                if passed == 0:
+                    continue
+                _admit(gauge, table, marks, question, block, found, scratch, query, start, values, passed)
+                if found.credit[query] <= 0 or found.sizes[query] > room_of(found):
+                    if not _make_room(gauge, table, marks, question, rows, block, found, scores, sizes, query):
+                        stopped |= 1 << query
+                    limit = min(found.limits[query], cap)
+                    scratch.thresholds[query] = _threshold(gauge, limit, scratch.errors[query])
+            start += TILE
+            if stopped != stopped_before:
+                still = 0
+                for query in scratch.active[:count]:
+                    scratch.active[still] = query
+                    still += ~stopped >> query & 1
+                count = still
+    return stopped
+
+
+@inline
+def _admit(
+    gauge: Gauge,
+    table: Table,
+    marks: Marks,
+    question: Question,
+    block: Array,
+    found: Candidates,
+    scratch: Scratch,
+    query: int,
+    start: int,
+    values: Array,
+    passed: int,
+) -> None:
+    """Add the rows of a tile that passed the filter to a query's candidates."""
+    error, slack = scratch.errors[query], np.float32(1 / (1 - gauge.relative) * MARGIN)
+    store(scratch.bounds, (0, 0), lower_of(higher_of(values - error, 0), TRUSTED) * np.float32(1 - gauge.relative))
+    store(scratch.bounds, (1, 0), lower_of((values + error) * slack, np.inf))
+    size, joined = np.uint64(found.sizes[query]), 0
+    while passed:
+        offset, passed = first_bit(passed), without_first_bit(passed)
+        position = np.uint64(start + offset)
+        if question.admits == MARKED_HIGHER and marks.rows[position] <= marks.queries[block[query]]:
+            continue
+        found.lower[query, size], found.upper[query, size] = scratch.bounds[0, offset], scratch.bounds[1, offset]
+        found.positions[query, size], found.copies[query, size] = position, table.counts[position]
+        joined += table.counts[position]
+        size += np.uint64(1)
+    found.sizes[query] = size
+    found.credit[query] -= joined
+
+
+@inline
+def _make_room(
+    gauge: Gauge,
+    table: Table,
+    marks: Marks,
+    question: Question,
+    rows: Rows,
+    block: Array,
+    found: Candidates,
+    scores: Array,
+    sizes: Array,
+    query: int,
+) -> bool:
+    """Thin a query's candidates, and return whether its search goes on."""
+    scores[query] = tighten(gauge, question, found, query)
+    if scores[query] < question.cut:
+        return False
+    size = found.sizes[query]
+    if size > room_of(found) or (found.limits[query] == np.inf and size > question.k):
+        settle(gauge, question, found, query, rows, block[query], table.rows, table.first, marks.rows)
+        reopen(gauge, found, query)
+        if found.sizes[query] > room_of(found) * 3 // 4:
+            sizes[query] = UNFINISHED
+            return False
+    # Tied rows cannot be thinned, so the more of them there are, the rarer the attempts.
+    found.credit[query] = max(found.credit[query], found.sizes[query] - question.k)
+    return True
+
+
+@inline
+def _answer(
+    gauge: Gauge,
+    table: Table,
+    question: Question,
+    rows: Rows,
+    row: int,
+    found: Candidates,
+    query: int,
+    answers: Answers,
+    written: int,
+) -> tuple[float, int]:
+    """A settled query's score, and the length of the list written for it."""
+    distances, positions, copies, size = found.exact[0], found.positions[query], found.copies[query], found.sizes[query]
+    if question.skip_copy:
+        for entry in range(size):
+            if distances[entry] > 0:
+                break
+            if gauge.metric != COSINE or are_copies(rows, row, table.rows, table.first[positions[entry]]):
+                copies[entry] -= 1
+                break
+    score, members = add_nearest(distances, copies, 0, size, question.k, question.kth, question.ties)
+    end = written
+    for entry in range(members if question.lists else 0):
+        if copies[entry]:
+            answers.positions[end], answers.distances[end] = positions[entry], distances[entry]
+            answers.copies[end] = copies[entry]
+            end += 1
+    return score, end - written
