@@ -15,3 +15,14 @@ class TooLargeError(InputError, MemoryError):
 
 class FarflungWarning(UserWarning):
     """The job ran, but not quite as asked."""
+
+
+class RowError(InputError):
+    """One row cannot be used. Fronts that count rows from 1 reword it."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(row, problem)
+        self.row, self.problem = row, problem
+
+    def __str__(self) -> str:
+        return f"row {self.row} (counted from 0) {self.problem}"

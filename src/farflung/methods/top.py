@@ -42,7 +42,10 @@ class _Race:
     def enter(self, positions: Array) -> None:
         bounds = self.index.rough_weights(positions, self.weight, self.threshold)
         kept = bounds >= self.threshold
-        self.waiting, self.bounds = np.append(self.waiting, positions[kept]), np.append(self.bounds, bounds[kept])
+        self.waiting, self.bounds = (
+            np.append(self.waiting, positions[kept]),
+            np.append(self.bounds, bounds[kept]),
+        )
 
     def run(self, count: int) -> None:
         """Search in full for the `count` waiting rows with the highest bounds."""

@@ -3,10 +3,12 @@
 from farflung.arrays import Array
 from farflung.search.blocked_index import BlockedIndex
 from farflung.search.index import Index
+from farflung.search.jit import kernel, when_compiling
 from farflung.search.metrics import Metric, MetricLike, metric_for
 from farflung.search.neighborhoods import Neighborhoods
 from farflung.search.question import TIE, Weight
 from farflung.search.threads import thread_count
+from farflung.search.tree import group_by
 from farflung.search.tree_index import TreeIndex
 
 __all__ = [
@@ -17,8 +19,11 @@ __all__ = [
     "Neighborhoods",
     "Weight",
     "build_index",
+    "group_by",
+    "kernel",
     "metric_for",
     "thread_count",
+    "when_compiling",
 ]
 
 

@@ -80,7 +80,9 @@ class BlockedIndex(Index):
         query_marks: Array | None,
     ) -> tuple[Neighborhoods, Array]:
         own = queries.ndim == 1
-        table = self.rows[self.first[queries[numbers]]] if own else queries[numbers if chosen is None else chosen[numbers]]
+        table = (
+            self.rows[self.first[queries[numbers]]] if own else queries[numbers if chosen is None else chosen[numbers]]
+        )
         count, k = len(numbers), question.k
         found = Neighborhoods(numbers, np.zeros(count + 1, np.int64), *(np.empty(0, t) for t in "idi"))
         limits, scores, active = np.full(count, np.inf), np.full(count, np.inf), np.arange(count)
@@ -123,7 +125,8 @@ def _merged(found: Neighborhoods, query: Array, positions: Array, distances: Arr
     """The lists with some more edges in them."""
     owners = np.append(found.spread(np.arange(len(found.queries))), query)
     positions, distances, copies = (
-        np.append(old, new).astype(old.dtype) for old, new in zip(found[2:], (positions, distances, copies), strict=True)
+        np.append(old, new).astype(old.dtype)
+        for old, new in zip(found[2:], (positions, distances, copies), strict=True)
     )
     order = np.lexsort((distances, owners))
     order = order[copies[order] > 0]

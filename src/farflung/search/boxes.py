@@ -11,12 +11,13 @@ from farflung.search.simd import (
     DOUBLES,
     bits,
     higher_of,
+    highest,
     load,
     lower_of,
-    highest,
-    total,
     repeat,
+    signed,
     store,
+    total,
 )
 from farflung.search.threads import in_chunks
 from farflung.search.tree import LEAF, Tree
@@ -100,7 +101,7 @@ def _diameters(nodes: Array, boxes: Array, scale: float, metric: int, rows: int,
             continue
         number = leaf
         while number and nodes[number]["stop"] - nodes[number]["start"] < rows:
-            number = np.int64(nodes[number]["parent"])
+            number = signed(nodes[number]["parent"])
         sums = repeat(0.0, DOUBLES)
         for column in range(0, boxes.shape[2], DOUBLES):
             sides = load(boxes, (number, 1, column), DOUBLES) - load(boxes, (number, 0, column), DOUBLES)

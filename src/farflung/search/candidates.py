@@ -26,9 +26,11 @@ from farflung.search.simd import (
     lowest,
     reinterpret,
     repeat,
+    signed,
     square_root,
     store,
     total,
+    unsigned,
     where,
 )
 from farflung.search.tiles import TILE, TRUSTED, Gauge, to_filter_units
@@ -58,7 +60,10 @@ def candidate_space(queries: int, room: int) -> Candidates:
     length = (room + TILE) // FLOATS * FLOATS + 3 * FLOATS
     lanes = -(-queries // FLOATS) * FLOATS
     return Candidates(
-        *(aligned((queries, length), dtype) for dtype in (np.float32, np.float32, np.int32, np.int32)),
+        lower=aligned((queries, length), np.float32),
+        upper=aligned((queries, length), np.float32),
+        positions=aligned((queries, length), np.int32),
+        copies=aligned((queries, length), np.int32),
         sizes=np.zeros(lanes, np.int64),
         credit=np.zeros(lanes, np.int64),
         limits=aligned((lanes,), np.float64),
@@ -126,11 +131,16 @@ def tighten(gauge: Gauge, question: Question, found: Candidates, query: int) -> 
 
     limit = found.limits[query] = min(found.limits[query], high * MARGIN)
     lower, positions = found.lower[query], found.positions[query]
-    kept = np.uint64(0)
+    kept = unsigned(0)
     for entry in range(size):
         value = lower[entry]
-        lower[kept], upper[kept], positions[kept], copies[kept] = value, upper[entry], positions[entry], copies[entry]
-        kept += np.uint64(value <= limit)
+        lower[kept], upper[kept], positions[kept], copies[kept] = (
+            value,
+            upper[entry],
+            positions[entry],
+            copies[entry],
+        )
+        kept += unsigned(value <= limit)
     found.sizes[query] = kept
     return bound
 
@@ -138,7 +148,12 @@ def tighten(gauge: Gauge, question: Question, found: Candidates, query: int) -> 
 @inline
 def _sort(found: Candidates, query: int, size: int) -> None:
     """Put the rows measured into `exact[1]` and `scratch[1:]` in order, into `exact[0]` and the query's list."""
-    ordered, positions, copies, ranks = found.exact[0], found.positions[query], found.copies[query], found.lower[query]
+    ordered, positions, copies, ranks = (
+        found.exact[0],
+        found.positions[query],
+        found.copies[query],
+        found.lower[query],
+    )
     if size <= _MOST_RANKED:
         # Ranking by rough keys has no branches, and leaves the insertion sort below next to nothing to move.
         keys = found.scratch[0]
@@ -148,9 +163,9 @@ def _sort(found: Candidates, query: int, size: int) -> None:
                 smaller = where(mine > keys[other], smaller + 1, smaller)
             store(ranks, (start,), convert(smaller, np.float32))
     for entry in range(size):
-        place = np.uint32(ranks[entry]) if size <= _MOST_RANKED else np.uint32(entry)
-        ordered[place] = found.exact[1, entry]
-        positions[place], copies[place] = found.scratch[1, entry], found.scratch[2, entry]
+        rank = unsigned(np.int32(ranks[entry]) if size <= _MOST_RANKED else entry)
+        ordered[rank] = found.exact[1, entry]
+        positions[rank], copies[rank] = found.scratch[1, entry], found.scratch[2, entry]
     gap = 1 if size <= _MOST_RANKED else size // 3
     while gap:
         for entry in range(gap, size):
@@ -177,14 +192,14 @@ def settle(
     marks: Array,
 ) -> None:
     """Measure a query's candidates exactly, sort them, and keep the nearest and their ties."""
-    size = np.uint64(0)
+    size = unsigned(0)
     for entry in range(found.sizes[query]):
         position = np.uint32(found.positions[query, entry])
         length = distance(gauge.metric, queries, row, rows, first[position])
         found.exact[1, size], found.upper[query, size] = length, to_filter_units(gauge, length)
         found.scratch[1, size], found.scratch[2, size] = position, found.copies[query, entry]
-        size += np.uint64(question.admits != WITHIN_MARK or length <= marks[position])
-    count = np.int64(size)
+        size += unsigned(question.admits != WITHIN_MARK or length <= marks[position])
+    count = signed(size)
     for start in range(0, min(count, _MOST_RANKED), FLOATS):
         rough = reinterpret(load(found.upper, (query, start), FLOATS), np.int32) >> 8
         store(found.scratch, (0, start), rough * _MOST_RANKED + load(_LANES, (0,), FLOATS) + start)

@@ -5,7 +5,7 @@ import numpy as np
 from farflung.arrays import Array
 from farflung.search.jit import inline
 from farflung.search.rows import Rows, are_copies, stored_cells
-from farflung.search.simd import DOUBLES, load, reinterpret, repeat, total
+from farflung.search.simd import DOUBLES, load, reinterpret, repeat, signed, total, unsigned
 
 _MIXERS = np.random.default_rng(0).integers(1 << 62, size=DOUBLES) * 2 + 1
 _FREE = np.uint32(0xFFFFFFFF)
@@ -17,14 +17,14 @@ def hash_table(rows: int) -> Array:
 
 
 @inline
-def _hash(rows: Rows, row: int) -> np.uint64:
+def _hash(rows: Rows, row: int) -> int:
     mixed = repeat(np.int64(0), DOUBLES)
     for column in range(0, rows.width, DOUBLES):
         # Adding 0 turns -0.0 into 0.0. Folding brings the bits of whole numbers, which are all high, down.
         words = reinterpret(stored_cells(rows, row, column) + 0.0, np.int64)
         mixed = (mixed + words) * load(_MIXERS, (0,), DOUBLES)
         mixed += mixed >> 32
-    return np.uint64(total(mixed)) * np.uint64(0x9E3779B97F4A7C15)
+    return unsigned(total(mixed)) * unsigned(0x9E3779B97F4A7C15)
 
 
 @inline
@@ -41,8 +41,8 @@ def drop_copies(rows: Rows, order: Array, table: Array, tally: Array) -> int:
     kept = 0
     for row in order:
         code = _hash(rows, row)
-        check = np.uint32(code >> np.uint64(8))
-        slot = np.int64(code >> np.uint64(32)) & (slots - 1)
+        check = np.uint32(code >> unsigned(8))
+        slot = signed(code >> unsigned(32)) & (slots - 1)
         while table[slot, 0] != _FREE:
             first = table[slot, 0]
             if table[slot, 1] == check and are_copies(rows, row, rows, first):

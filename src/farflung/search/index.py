@@ -22,7 +22,7 @@ class Index(ABC):
         self.rows, self.metric, self.threads = rows, metric, threads
         self.first, self._tally = self._arrange()  # for each position, the first row of the table that has it
         if counts is not None:
-            self.counts = counts[self.first].astype(np.int32)
+            self.counts: Array = counts[self.first].astype(np.int32)
         elif len(self) < len(rows):
             self.counts = self._tally[self.first] + 1
         else:
@@ -31,6 +31,11 @@ class Index(ABC):
     @abstractmethod
     def _arrange(self) -> tuple[Array, Array]:
         """Choose the positions. Return each one's first row, and the tally that `drop_copies` describes."""
+
+    def own_rows(self) -> Array:
+        """Go on with a private copy of the rows, and return it."""
+        self.rows = self.rows.copy()
+        return self.rows
 
     def __len__(self) -> int:
         return len(self.first)
@@ -62,12 +67,14 @@ class Index(ABC):
             rows, owners = rows[kept], owners[kept]
         return rows, owners
 
-    def weights(self, queries: Array, weight: Weight, cut: float = 0.0, chosen: Array | None = None) -> Array:
-        """Each query's KNN score. A score below `cut` may be replaced by a larger number that is still below it.
+    def weights(self, queries: Array, weight: Weight, cut: float = 0.0) -> Array:
+        """Each query's KNN score. A score below `cut` may be replaced by a larger number that is still below it."""
+        return self._scores(queries, None, Question(weight.k, weight.kth, not weight.count_self, cut=float(cut)))
 
-        `chosen` picks rows from a table of queries without copying them.
-        """
-        return self._scores(queries, chosen, Question(weight.k, weight.kth, not weight.count_self, cut=float(cut)))
+    def weights_of(self, other: "Index", positions: Array, weight: Weight, cut: float) -> Array:
+        """`weights` for the rows at some positions of another index, which are not copied."""
+        question = Question(weight.k, weight.kth, not weight.count_self, cut=float(cut))
+        return self._scores(other.rows, other.first[positions], question)
 
     def rough_weights(self, positions: Array, weight: Weight, cut: float) -> Array:
         """Upper bounds on KNN scores, from a look at a few rows each."""
@@ -75,7 +82,13 @@ class Index(ABC):
         return self._scores(positions, None, question)
 
     def nearest(
-        self, queries: Array, k: int, *, ties: bool = True, count_self: bool = False, chosen: Array | None = None
+        self,
+        queries: Array,
+        k: int,
+        *,
+        ties: bool = True,
+        count_self: bool = False,
+        chosen: Array | None = None,
     ) -> list[Neighborhoods]:
         """Each query's k nearest rows, and with `ties` all that tie with the k-th, in several parts."""
         return self._lists(queries, chosen, Question(k, True, not count_self, True, ties, ANY))

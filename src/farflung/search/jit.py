@@ -7,12 +7,13 @@ whose atomic operations would otherwise dominate the small inner functions.
 import contextlib
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,3 +46,22 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a function that only kernels call, into its callers."""
     return cast(Function, numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function))
+
+
+@contextlib.contextmanager
+def when_compiling(notify: Callable[[], None]) -> Iterator[Callable[[], bool]]:
+    """Call `notify` when the first kernel turns out not to be on disk. Yield a test for whether that happened."""
+
+    class Listener(event.Listener):
+        heard = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.heard:
+                self.heard = True
+                notify()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()) as listener:
+        yield lambda: listener.heard

@@ -7,6 +7,7 @@ import numpy as np
 from farflung.arrays import Array, require_memory
 from farflung.search.jit import inline, kernel
 from farflung.search.question import TIE
+from farflung.search.simd import unsigned
 
 _ONES = np.empty(0)
 
@@ -22,6 +23,12 @@ class Neighborhoods(NamedTuple):
     positions: Array
     distances: Array
     copies: Array
+
+    @staticmethod
+    def joined(parts: list["Neighborhoods"]) -> "Neighborhoods":
+        offsets = np.concatenate([[0], *(part.lengths for part in parts)]).cumsum()
+        queries, _, *edges = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+        return Neighborhoods(queries, offsets, *edges)
 
     @property
     def lengths(self) -> Array:
@@ -96,7 +103,14 @@ def add_nearest(
 
 @kernel
 def _add_nearest_of_each(
-    offsets: Array, distances: Array, copies: Array, k: int, kth: bool, ties: bool, scores: Array, stops: Array
+    offsets: Array,
+    distances: Array,
+    copies: Array,
+    k: int,
+    kth: bool,
+    ties: bool,
+    scores: Array,
+    stops: Array,
 ) -> None:
     for query in range(len(scores)):
         scores[query], stops[query] = add_nearest(distances, copies, offsets[query], offsets[query + 1], k, kth, ties)
@@ -114,6 +128,6 @@ def add_exactly(high: float, low: float, value: float) -> tuple[float, float]:
 def _sums(offsets: Array, copies: Array, values: Array, sums: Array) -> None:
     for query in range(len(sums)):
         high = low = 0.0
-        for edge in range(np.uint64(offsets[query]), np.uint64(offsets[query + 1])):
+        for edge in range(unsigned(offsets[query]), unsigned(offsets[query + 1])):
             high, low = add_exactly(high, low, copies[edge] * (values[edge] if len(values) else 1.0))
         sums[query] = high + low if high < np.inf else high

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung.arrays import Array
+from farflung.errors import RowError
 from farflung.search.jit import inline, kernel
 from farflung.search.simd import (
     DOUBLES,
@@ -50,6 +51,8 @@ def as_rows(table: Array, metric: int = EUCLIDEAN, threads: int = 1, chosen: Arr
     factors = np.empty(len(table))
     wanted = np.arange(len(table)) if chosen is None else chosen.astype(np.int64)
     in_chunks(lambda a, b: _inverse_lengths(rows, wanted[a:b], factors), len(wanted), threads, grain_for(rows))
+    if not (usable := factors[wanted] < np.inf).all():
+        raise RowError(int(wanted[usable.argmin()]), "is all zeros, so it has no direction for the cosine metric")
     return rows._replace(factors=factors)
 
 

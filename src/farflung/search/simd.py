@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
@@ -17,6 +18,10 @@ Vec = Any  # a vector as kernels see it
 
 DOUBLES = 8
 FLOATS = 16
+
+# Casts for kernels. An unsigned index spares Numba its check for negative ones.
+signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 
 
 def has_wide_registers() -> bool:

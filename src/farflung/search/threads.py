@@ -45,7 +45,12 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 def in_chunks(
-    job: Callable[[int, int], Result], total: int, threads: int, grain: int, most: int = 1 << 62, step: str = ""
+    job: Callable[[int, int], Result],
+    total: int,
+    threads: int,
+    grain: int,
+    most: int = 1 << 62,
+    step: str = "",
 ) -> list[Result]:
     """Call `job(start, stop)` over `range(total)`, and return the results in order.
 
@@ -74,7 +79,7 @@ def in_chunks(
                 speedup = _SECONDS_A_CALL / (time.perf_counter() - began + 1e-9)
                 size = int((stop - start) * min(speedup, 8))
                 if report:
-                    report(step, claimed, total)
+                    report(step, start, total)
         finally:
             with lock:
                 claimed = total  # an error or Ctrl-C in one thread stops the others
@@ -84,4 +89,6 @@ def in_chunks(
     for helper in helpers:
         if not helper.cancel():
             helper.result()
+    if report:
+        report(step, total, total)
     return [results[start] for start in sorted(results)]

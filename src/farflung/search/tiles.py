@@ -94,7 +94,9 @@ def gauge_for(metric: int, width: int, tree: Tree, boxes: Array) -> Gauge:
 @inline
 def to_filter_units(gauge: Gauge, distance: float) -> float:
     scaled = distance * gauge.scale
-    return scaled * scaled if gauge.metric == EUCLIDEAN else 2 * scaled * gauge.scale if gauge.metric == COSINE else scaled
+    return (
+        scaled * scaled if gauge.metric == EUCLIDEAN else 2 * scaled * gauge.scale if gauge.metric == COSINE else scaled
+    )
 
 
 def rounding_space(count: int, width: int) -> Array:

@@ -12,7 +12,7 @@ from farflung.arrays import Array
 from farflung.search.copies import drop_copies, hash_table
 from farflung.search.jit import inline, kernel
 from farflung.search.rows import Rows, cell, cells, grain_for
-from farflung.search.simd import DOUBLES, bits, first_bit, highest, lane, magnitude, repeat
+from farflung.search.simd import DOUBLES, bits, first_bit, highest, lane, magnitude, repeat, signed, unsigned
 from farflung.search.threads import in_chunks
 
 LEAF = -1
@@ -56,9 +56,7 @@ def grow_tree(rows: Rows, guide: Rows, leaf_rows: int, threads: int) -> Tree:
     stride = bucket_rows // _SAMPLED_ROWS_A_BUCKET
     sample = np.arange(0, count - stride, stride)
     sample += _jitter(len(sample), stride)
-    top = _linked(
-        _subtree(rows, guide, sample.astype(np.uint32), _SAMPLED_ROWS_A_BUCKET, np.zeros(count, np.int32))[0]
-    )
+    top = _linked(_subtree(rows, guide, sample.astype(np.uint32), _SAMPLED_ROWS_A_BUCKET, np.zeros(count, np.int32))[0])
     order, edges = group_by(find_leaves(top, guide, None, threads), len(top), threads)
 
     def grow(start: int, stop: int) -> list[tuple[Array, Array]]:
@@ -111,14 +109,21 @@ def _widest_column(guide: Rows, order: Array, start: int, stop: int, stride: int
 
 @kernel
 def _split(
-    rows: Rows, guide: Rows, order: Array, leaf_rows: int, tally: Array, table: Array, scratch: Array, nodes: Array
+    rows: Rows,
+    guide: Rows,
+    order: Array,
+    leaf_rows: int,
+    tally: Array,
+    table: Array,
+    scratch: Array,
+    nodes: Array,
 ) -> tuple[int, int]:
     distinct = drop_copies(rows, order, table, tally)
     right_rows, stops = scratch[0], scratch[1]
     stops[0] = distinct
     pending, start, used = 1, 0, 0
     while pending:
-        stop = np.int64(stops[pending - 1])
+        stop = signed(stops[pending - 1])
         node = nodes[used]
         used += 1
         if stop - start <= leaf_rows:
@@ -129,16 +134,16 @@ def _split(
         stride = max(1, (stop - start) // _SPLIT_SAMPLE)
         while True:
             column, value = _widest_column(guide, order, start, stop, stride)
-            left, right = np.uint64(start), np.uint64(0)
-            for position in range(np.uint64(start), np.uint64(stop)):
+            left, right = unsigned(start), unsigned(0)
+            for position in range(unsigned(start), unsigned(stop)):
                 row = order[position]
                 goes_right = cell(guide, row, column) > value
                 order[left] = right_rows[right] = row
-                left += np.uint64(not goes_right)
-                right += np.uint64(goes_right)
+                left += unsigned(not goes_right)
+                right += unsigned(goes_right)
             for moved in range(right):
                 order[left + moved] = right_rows[moved]
-            middle = np.int64(left)
+            middle = signed(left)
             if start < middle < stop or stride == 1:
                 break
             stride = 1
@@ -159,7 +164,7 @@ def _link(nodes: Array) -> None:
     position = leaves = 0
     for number in range(len(nodes)):
         node = nodes[number]
-        size = np.int64(node["stop"]) - np.int64(node["start"]) if node["column"] == LEAF else 0
+        size = signed(node["stop"]) - signed(node["start"]) if node["column"] == LEAF else 0
         node["start"], node["stop"], node["leaf"] = position, position + size, leaves
         position += size
         leaves += node["column"] == LEAF
@@ -195,12 +200,12 @@ def _descend(nodes: Array, guide: Rows, chosen: Array, start: int, stop: int, le
         moving = True
         while moving:
             moving = False
-            for slot in range(np.uint64(group), np.uint64(min(group + _ROUTED_TOGETHER, stop))):
+            for slot in range(unsigned(group), unsigned(min(group + _ROUTED_TOGETHER, stop))):
                 node = nodes[leaves[slot]]
                 inner = node["column"] != LEAF
-                row = np.uint64(chosen[slot]) if len(chosen) else slot
+                row = unsigned(chosen[slot]) if len(chosen) else slot
                 goes_left = inner & (cell(guide, row, max(node["column"], 0)) <= node["value"])
-                right = np.int64(node["right"])
+                right = signed(node["right"])
                 leaves[slot] = right + goes_left * (leaves[slot] + 1 - right)
                 moving |= inner
 
@@ -226,7 +231,7 @@ def group_by(keys: Array, kinds: int, threads: int) -> tuple[Array, Array]:
 @kernel
 def _deal(keys: Array, start: int, stop: int, places: Array, order: Array) -> None:
     """Count the keys, and if there is an order to fill, put each at its key's next place."""
-    for slot in range(np.uint64(start), np.uint64(stop)):
+    for slot in range(unsigned(start), unsigned(stop)):
         if len(order):
             order[places[keys[slot]]] = slot
         places[keys[slot]] += 1

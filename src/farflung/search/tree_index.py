@@ -12,11 +12,21 @@ from farflung.search.candidates import Candidates, candidate_space
 from farflung.search.index import Index
 from farflung.search.neighborhoods import Neighborhoods, require_room_for_edges
 from farflung.search.question import EVERY_ROW, Question, Weight
-from farflung.search.rows import Rows, as_rows
+from farflung.search.rows import as_rows
 from farflung.search.threads import in_chunks
 from farflung.search.tiles import gauge_for, pack_tiles
 from farflung.search.tree import LEAF, find_leaves, group_by, grow_tree
-from farflung.search.walk import BLOCK, UNFINISHED, Answers, Marks, Queries, Scratch, Table, scratch_space, search
+from farflung.search.walk import (
+    BLOCK,
+    UNFINISHED,
+    Answers,
+    Marks,
+    Queries,
+    Scratch,
+    Table,
+    scratch_space,
+    search,
+)
 
 _NO_MARKS = Marks(np.empty(0), np.empty(0), np.empty(0))
 _NO_LISTS = np.empty(0, np.int32), np.empty(0), np.empty(0, np.int32)
@@ -56,6 +66,13 @@ class TreeIndex(Index):
         self._edges = np.append(tree.nodes["start"][self._leaves].astype(np.int64), len(tree.first))
         return tree.first, tree.tally
 
+    def own_rows(self) -> Array:
+        is_guide = self._guide is self._rows
+        self._rows = self._rows._replace(cells=as_rows(super().own_rows()).cells)
+        self._guide = self._rows if is_guide else self._guide
+        vars(self).pop("_table", None)
+        return self.rows
+
     @cached_property
     def _table(self) -> Table:
         return Table(self._rows, self.first, self.counts, self._nodes, self._boxes, self._tiles)
@@ -78,6 +95,8 @@ class TreeIndex(Index):
             return Queries(self._rows, self._guide, self.first[queries], leaves), np.arange(len(queries))
         rows = self._rows if queries is self.rows else as_rows(queries, self._code, self.threads, chosen)
         chosen = None if chosen is None else chosen.astype(np.uint32, copy=False)
+        if chosen is not None and len(chosen) == 0:
+            return Queries(rows, rows, chosen, chosen), chosen
         leaves = find_leaves(self._nodes, rows, chosen, self.threads)
         if len(leaves) < 256 + len(self._nodes) // 4:
             order = leaves.argsort().astype(np.uint32)
@@ -102,7 +121,11 @@ class TreeIndex(Index):
         """Threads, and the fewest and the most queries to a call."""
         cells = len(self) * self._rows.width
         grain = min(max(BLOCK, min(512, (1 << 24) // cells // BLOCK * BLOCK)), max(1, _MOST_CANDIDATES // room))
-        return self.threads, grain, grain if grain < BLOCK else min(_MOST_CELLS_A_CALL // cells, (1 << 22) // room)
+        return (
+            self.threads,
+            grain,
+            grain if grain < BLOCK else min(_MOST_CELLS_A_CALL // cells, (1 << 22) // room),
+        )
 
     def _room(self, k: int) -> int:
         return 2 * min(k, len(self)) + 96
@@ -167,7 +190,11 @@ class TreeIndex(Index):
         k = 32 if question.k == EVERY_ROW else min(question.k, len(self))
         require_room_for_edges(len(numbers), k, tied=False)
         room = self._room(k)
-        return complete(np.arange(len(numbers)), room, room)
+        return complete(
+            np.arange(len(numbers)),
+            room,
+            k + 2 + k // 4 if question.ties or question.k == EVERY_ROW else k + 1,
+        )
 
 
 def _some(queries: Queries, which: Array | slice) -> Queries:

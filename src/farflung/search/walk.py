@@ -16,7 +16,17 @@ from farflung.search.jit import inline, kernel
 from farflung.search.neighborhoods import add_nearest
 from farflung.search.question import EVERY_ROW, MARKED_HIGHER, WITHIN_MARK, Question
 from farflung.search.rows import COSINE, Rows, are_copies, cell
-from farflung.search.simd import bits, first_bit, higher_of, low_bits, lower_of, store, without_first_bit
+from farflung.search.simd import (
+    bits,
+    first_bit,
+    higher_of,
+    low_bits,
+    lower_of,
+    signed,
+    store,
+    unsigned,
+    without_first_bit,
+)
 from farflung.search.tiles import (
     TILE,
     TRUSTED,
@@ -124,12 +134,12 @@ def search(
 
         alive, query = low_bits(len(block)), 0
         while query < len(block):
-            node = target = np.int64(leaves[begin + query])
+            node = target = signed(leaves[begin + query])
             group = 0
             while query < len(block) and leaves[begin + query] == node:
                 group |= 1 << query
                 query += 1
-            following = np.int64(leaves[begin + query]) if query < len(block) else -1
+            following = signed(leaves[begin + query]) if query < len(block) else -1
             wanted = True
             while True:
                 if wanted and group & alive:
@@ -145,8 +155,8 @@ def search(
                     waiting[depth] = group
                     break
                 wanted = nodes[node]["stop"] - nodes[node]["start"] < question.effort
-                parent = np.int64(nodes[node]["parent"])
-                target = np.int64(nodes[parent]["right"]) if node == parent + 1 else parent + 1
+                parent = signed(nodes[node]["parent"])
+                target = signed(nodes[parent]["right"]) if node == parent + 1 else parent + 1
                 node = parent
 
         while alive:
@@ -193,12 +203,12 @@ def _sweep(
             cap = to_filter_units(gauge, marks.nodes[number]) * MARGIN + gauge.floor
         elif question.admits == MARKED_HIGHER:
             for query in range(len(block)):
-                asking &= ~(np.int64(marks.nodes[number] <= marks.queries[block[query]]) << query)
+                asking &= ~(signed(marks.nodes[number] <= marks.queries[block[query]]) << query)
         asking = near_box(table.boxes, number, gauge.metric, gauge.scale, scratch.columns, found.limits, cap, asking)
         if asking == 0:
             continue
         if node["column"] != LEAF:
-            near, far = number + 1, np.int64(node["right"])
+            near, far = number + 1, signed(node["right"])
             if scratch.columns[node["column"], first_bit(asking)] > node["value"]:
                 near, far = far, near
             stack[0, pending], stack[0, pending + 1] = far, near
@@ -216,7 +226,7 @@ def _sweep(
             scratch.active[count] = query
             count += 1
 
-        start = np.int64(node["start"])
+        start = signed(node["start"])
         for tile_number in range(table.tiles.starts[leaf], table.tiles.starts[leaf + 1]):
             tile, present = table.tiles.words[tile_number], low_bits(min(TILE, node["stop"] - start))
             sum_over_tile(gauge, tile, scratch.rounded, scratch.active, count, scratch.sums)
@@ -259,18 +269,25 @@ def _admit(
 ) -> None:
     """Add the rows of a tile that passed the filter to a query's candidates."""
     error, slack = scratch.errors[query], np.float32(1 / (1 - gauge.relative) * MARGIN)
-    store(scratch.bounds, (0, 0), lower_of(higher_of(values - error, 0), TRUSTED) * np.float32(1 - gauge.relative))
+    store(
+        scratch.bounds,
+        (0, 0),
+        lower_of(higher_of(values - error, 0), TRUSTED) * np.float32(1 - gauge.relative),
+    )
     store(scratch.bounds, (1, 0), lower_of((values + error) * slack, np.inf))
-    size, joined = np.uint64(found.sizes[query]), 0
+    size, joined = unsigned(found.sizes[query]), 0
     while passed:
         offset, passed = first_bit(passed), without_first_bit(passed)
-        position = np.uint64(start + offset)
+        position = unsigned(start + offset)
         if question.admits == MARKED_HIGHER and marks.rows[position] <= marks.queries[block[query]]:
             continue
-        found.lower[query, size], found.upper[query, size] = scratch.bounds[0, offset], scratch.bounds[1, offset]
+        found.lower[query, size], found.upper[query, size] = (
+            scratch.bounds[0, offset],
+            scratch.bounds[1, offset],
+        )
         found.positions[query, size], found.copies[query, size] = position, table.counts[position]
         joined += table.counts[position]
-        size += np.uint64(1)
+        size += unsigned(1)
     found.sizes[query] = size
     found.credit[query] -= joined
 
@@ -317,7 +334,12 @@ def _answer(
     written: int,
 ) -> tuple[float, int]:
     """A settled query's score, and the length of the list written for it."""
-    distances, positions, copies, size = found.exact[0], found.positions[query], found.copies[query], found.sizes[query]
+    distances, positions, copies, size = (
+        found.exact[0],
+        found.positions[query],
+        found.copies[query],
+        found.sizes[query],
+    )
     if question.skip_copy:
         for entry in range(size):
             if distances[entry] > 0:

@@ -1,0 +1,83 @@
+"""The tables that the speed benchmark runs on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+
+def _clustered(random, rows, columns):
+    cluster = random.integers(30, size=rows)
+    spread = random.uniform(0.3, 1.5, (30, 1))
+    return 3 * random.normal(size=(30, columns))[cluster] + spread[cluster] * random.normal(size=(rows, columns))
+
+
+def _sorted(random, rows, columns):
+    table = random.normal(size=(rows, columns))
+    return table[table[:, 0].argsort()]
+
+
+def _embeddings(random, rows, columns):
+    """Overlapping topics, a falling spectrum and a shared offset, in float32, as text embeddings have."""
+    mixing = (random.normal(size=(columns, columns)) / np.sqrt(np.arange(4, columns + 4))[:, None]).astype(np.float32)
+    topics = random.standard_normal((200, columns), np.float32)
+    hidden = random.standard_normal((rows, columns), np.float32)
+    hidden += topics[random.integers(200, size=rows)] / 2 + topics[0] / 2
+    return hidden @ mixing
+
+
+GENERATED = {
+    "gaussian": lambda random, *size: random.normal(size=size),
+    "clustered": _clustered,
+    "heavy-tailed": lambda random, *size: random.standard_t(1.5, size),
+    "sorted": _sorted,
+    "tie-ridden": lambda random, *size: random.poisson(2 if size[1] > 4 else 2000, size).astype(float),
+    "embeddings": _embeddings,
+}
+
+
+def _public(name, folder):
+    if name == "kdd":
+        frame = pl.read_csv(
+            folder / "solving-set-paper/kddcup.data_10_percent.gz", has_header=False, infer_schema_length=None
+        )
+        table = frame.select(pl.selectors.numeric()).to_numpy().astype(float)
+    else:
+        table = np.load(next(folder.glob(f"adbench/*_{name}.npz")))["X"].astype(float)
+    spread = table.std(axis=0)
+    return np.ascontiguousarray((table - table.mean(axis=0)) / np.where(spread > 0, spread, 1))
+
+
+@dataclass(frozen=True)
+class Case:
+    source: str
+    rows: int = 0
+    columns: int = 0
+    k: int = 20
+    metric: str = "euclidean"
+
+    def load(self, folder: Path):
+        """The training rows, and a batch of new ones: fresh if generated, and a jittered sample if public."""
+        random = np.random.default_rng(0)
+        if self.source not in GENERATED:
+            table = _public(self.source, folder)
+            sample = table[random.choice(len(table), min(len(table), 50_000), replace=False)]
+            return table, sample + random.normal(0, 1e-3, sample.shape)
+        new = min(self.rows, 50_000 if self.columns <= 64 else 10_000)
+        table = GENERATED[self.source](random, self.rows + new, self.columns)
+        is_new = np.zeros(len(table), bool)
+        is_new[random.choice(len(table), new, replace=False)] = True
+        return table[~is_new], table[is_new]
+
+    def label(self, table):
+        notes = [f"k={self.k}"] * (self.k != 20) + [self.metric] * (self.metric != "euclidean")
+        return ", ".join([f"{self.source} {len(table):,} × {table.shape[1]}", *notes])
+
+
+QUICK = [
+    Case("gaussian", 1_000_000, 2),
+    *map(Case, ["http", "shuttle", "cover", "ALOI", "campaign"]),
+    Case("gaussian", 20_000, 384),
+]
+SUITES = {"quick": QUICK}

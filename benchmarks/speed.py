@@ -1,0 +1,57 @@
+"""Each job's speed as a multiple of the fastest exact peer's, from array in to result out."""
+
+import argparse
+from pathlib import Path
+
+import harness
+import numpy as np
+from cases import GENERATED, SUITES
+from harness import best_time, print_header, print_row, seconds, times
+from peers import fastest_peers
+
+import farflung
+from farflung.model.warm_up import warm_up
+
+JOBS = ["top 100", "set, n=100", "set, 1%", "KNN.fit", "set.predict", "KNN.predict"]
+
+
+def measure(case, table, new):
+    options = {"n_neighbors": case.k, "metric": case.metric}
+    top_time, top = best_time(lambda: farflung.top_outliers(table, 100, **options))
+    small_time, small = best_time(lambda: farflung.SolvingSet(n_outliers=100, **options).fit(table))
+    large_time, _ = best_time(lambda: farflung.SolvingSet(contamination=0.01, **options).fit(table))
+    knn_time, knn = best_time(lambda: farflung.KNN(**options).fit(table))
+    assert np.array_equal(top.scores, np.sort(knn.scores_)[::-1][:100]) and small.threshold_ == top.threshold
+
+    def check(peer, distances):
+        # The float32 peers lose small distances to cancellation.
+        slack = 2e-3 * case.k * np.linalg.norm(table[:100], axis=1) * (1e-4 if case.metric == "cosine" else 1)
+        assert np.allclose(distances[:, 1:].sum(axis=1), knn.scores_[:100], rtol=1e-4, atol=slack), f"{peer} disagrees"
+
+    fits = [top_time, small_time, large_time, knn_time]
+    predictions = [best_time(lambda: model.predict(new))[0] for model in (small, knn)]  # noqa: B023
+    all_rows, batch = fastest_peers(table, new, case.k, case.metric, check)
+    return all_rows, [all_rows.seconds / taken for taken in fits] + [batch.seconds / taken for taken in predictions]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="the folder of public tables; without it they are skipped")
+    parser.add_argument("--suite", choices=SUITES, default="quick")
+    arguments = parser.parse_args()
+    harness.print_machine()
+    warm_up()
+    print_header("table", "fastest peer", "its time", *JOBS)
+    results = []
+    for case in SUITES[arguments.suite]:
+        if arguments.data or case.source in GENERATED:
+            table, new = case.load(arguments.data)
+            peer, ratios = measure(case, table, new)
+            results.append(ratios)
+            print_row(case.label(table), peer.name, seconds(peer.seconds) + "*" * peer.sampled, *map(times, ratios))
+    harness.print_summary(results, blanks=2)
+    print("\n\\* timed on a sample of the queries")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""Write two made-up tables of card payments, a few of them odd, into a folder."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+
+def payments(count: int, random: np.random.Generator) -> pl.DataFrame:
+    items = random.poisson(2, count) + 1
+    return pl.DataFrame(
+        {
+            "amount": (items * random.lognormal(3, 0.3, count)).round(2),
+            "items": items,
+            "hour": random.normal(14, 3, count).clip(6, 23).round(1),
+            "km_from_home": random.gamma(2, 4, count).round(1),
+        }
+    )
+
+
+def main(folder: Path) -> None:
+    random = np.random.default_rng(0)
+    history, today = payments(200_000, random), payments(8, random)
+    history[1041, "amount"] = 9400.0
+    history[77_310, "km_from_home"] = 2150.0
+    today[2, "amount"] = 1200.0
+    folder.mkdir(parents=True, exist_ok=True)
+    history.write_csv(folder / "payments.csv")
+    today.write_csv(folder / "today.csv")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,38 @@
+"""The `farflung` command."""
+
+import os
+import sys
+
+from cyclopts import App, Parameter
+
+from farflung.cli.terminal import fail
+from farflung.errors import InputError
+
+app = App(
+    name="farflung",
+    help="Find the rows of a table that lie far from the rest, exactly, and judge new rows.",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+_COMMANDS = {
+    "detect": "List the rows that lie farthest from the rest.",
+    "fit": "Learn what is usual from a table, and save a model that judges new rows.",
+    "predict": "Score new rows with a saved model.",
+    "info": "Describe a saved model.",
+}
+for _place, (_name, _help) in enumerate(_COMMANDS.items()):
+    app.command(f"farflung.cli.{_name}:{_name}", name=_name, help=_help, sort_key=_place)  # imported when run
+
+
+def main() -> None:
+    try:
+        app()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
+    except InputError as error:
+        fail(str(error))
+    except OSError as error:
+        fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+    except MemoryError as error:
+        fail(f"out of memory. {error}")

@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from farflung.cli.options import Columns, Count, Data, MethodName, Neighbors, Tuning, refuse_overwriting
+from farflung.cli.terminal import about, long_running, say
+from farflung.errors import InputError
+from farflung.model.file import save_model
+from farflung.model.model import Model
+from farflung.tables.plan import Plan
+from farflung.tables.read import read_table
+
+
+@long_running
+def fit(
+    data: Data,
+    /,
+    *,
+    output: Annotated[Path, Parameter(name=["-o", "--output"])],
+    method: MethodName = "knn",
+    k: Neighbors = 20,
+    top: Count | None = None,
+    contamination: float | None = None,
+    columns: Columns | None = None,
+    tuning: Tuning | None = None,
+) -> None:
+    """
+    Parameters
+    ----------
+    output
+        The model file to write. It holds real rows of the table.
+    top
+        Set the threshold to flag this many of the table's rows.
+    contamination
+        Set the threshold to flag this share of the table's rows. The default is 0.01.
+    """
+    if top is not None and contamination is not None:
+        raise InputError("give --top or --contamination, not both")
+    refuse_overwriting([output], data)
+    columns = columns or Columns()
+    share = {} if contamination is None else {"contamination": contamination}
+    detector = (tuning or Tuning()).method(method, n_neighbors=k, n_outliers=top, **share)
+    with about(data):
+        frame = read_table(data)
+        model = Model.fit(detector, frame, Plan.make(frame, columns.chosen(frame.columns), columns.scale))
+    save_model(model, output)
+    learned = model.learned
+    say(
+        f"Saved {output}: {detector.name}, k={learned.k}, keeps {len(model.rows):,} of {model.n_trained:,} rows. "
+        f"{len(learned.outliers):,} are outliers, at a threshold of {learned.cut.threshold:.6g}."
+    )
+    if "extra_alarm_rate" in learned.facts:
+        say(f"It should flag about {learned.facts['extra_alarm_rate']:.2%} of new rows that the whole table would not.")

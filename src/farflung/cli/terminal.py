@@ -1,0 +1,116 @@
+"""Messages, progress and Ctrl-C. All of it goes to standard error."""
+
+import contextlib
+import functools
+import os
+import re
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NoReturn, ParamSpec
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from farflung import progress
+from farflung.errors import InputError, ModelFileError, RowError
+from farflung.files import discard_unfinished
+
+Arguments = ParamSpec("Arguments")
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_QUIET_SECONDS = 0.5
+
+
+def harmless(text: str) -> str:
+    """Text in which nothing can command a terminal."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(harmless(line), file=sys.stderr)
+
+
+def fail(message: str) -> NoReturn:
+    say(f"farflung: error: {message}")
+    sys.exit(1)
+
+
+@contextlib.contextmanager
+def about(source: object) -> Iterator[None]:
+    """Name the file in errors about its contents, and count its rows from 1."""
+    try:
+        yield
+    except ModelFileError:
+        raise
+    except RowError as error:
+        raise InputError(f"{source}: row {error.row + 1} {error.problem}") from None
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+@contextlib.contextmanager
+def _progress_bar() -> Iterator[None]:
+    """A bar for the current step, once the work has gone on for a while."""
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task, began = bar.add_task(""), time.monotonic()
+
+    def report(step: str, done: int, total: int) -> None:
+        bar.update(task, description=step, completed=min(done, total - 1), total=total)
+        if done >= total:
+            bar.stop()
+        elif time.monotonic() > began + _QUIET_SECONDS:
+            bar.start()
+
+    progress.listener.set(report if sys.stderr.isatty() else None)
+    try:
+        yield
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+
+
+@contextlib.contextmanager
+def compile_notice() -> Iterator[None]:
+    """Say so when kernels start to compile, and afterwards compile the rest too."""
+    from farflung.model.warm_up import warm_up
+    from farflung.search import when_compiling
+
+    with when_compiling(lambda: say("Compiling for this processor. This happens once, and takes about 20 s.")) as did:
+        yield
+        if did():
+            progress.listener.set(None)
+            sys.stdout.flush()
+            warm_up()
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    say(f"farflung: note: {message}")
+
+
+def long_running(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
+    """Run a command on another thread, so that Ctrl-C is heard even while a library is busy."""
+
+    def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        warnings.showwarning = _show_warning
+        with compile_notice(), _progress_bar():
+            command(*args, **kwargs)
+
+    @functools.wraps(command)
+    def wait(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        try:
+            running = ThreadPoolExecutor(1).submit(run, *args, **kwargs)
+            while not running.done():
+                with contextlib.suppress(TimeoutError):  # another thread may have received the signal
+                    running.exception(timeout=0.1)
+            running.result()
+        except KeyboardInterrupt:
+            discard_unfinished()
+            os.write(2, b"\n\x1b[?25hInterrupted.\n" if os.isatty(2) else b"Interrupted.\n")
+            os._exit(130)
+
+    return wait

@@ -1,0 +1,127 @@
+"""The methods as scikit-learn outlier estimators. A class is made for each line of the registry."""
+
+import dataclasses
+import inspect
+import math
+import textwrap
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from farflung.arrays import Array
+from farflung.files import PathLike
+from farflung.methods import METHODS
+from farflung.methods.method import Method
+from farflung.model.file import load_model, save_model
+from farflung.model.model import Model
+from farflung.search import MetricLike
+
+
+class Detector(OutlierMixin, BaseEstimator):
+    """What all of farflung's estimators share.
+
+    Attributes
+    ----------
+    scores_ : array
+        The training rows' scores, higher being more outlying. A solving set has none.
+    outliers_ : array
+        The numbers of the flagged training rows, most outlying first.
+    threshold_ : float
+        The score from which a row is flagged.
+    n_neighbors_ : int
+        The k that was used.
+    """
+
+    _method: ClassVar[type[Method]]
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from a table of numbers. `y` is ignored."""
+        return self._adopt(Model.fit(self._method(**self.get_params(deep=False)), X))
+
+    def _adopt(self, model: Model) -> Self:
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        learned = model.learned
+        self._model = model
+        self.n_features_in_, self.n_neighbors_ = model.width, learned.k
+        self.outliers_, self.threshold_ = learned.outliers, learned.cut.threshold
+        # scikit-learn flags what is below the offset, and a row at the threshold is flagged too.
+        self.offset_ = math.nextafter(-learned.cut.lowest_flagged, math.inf)
+        names = None if model.columns is None else np.array(model.columns, object)
+        extras = {
+            "scores": learned.scores,
+            "support": learned.support,
+            "feature_names_in": names,
+            **learned.facts,
+        }
+        for name, value in extras.items():
+            if value is not None:
+                setattr(self, f"{name}_", value)
+        return self
+
+    def _fitted(self) -> Model:
+        if "_model" not in vars(self):
+            check_is_fitted(self)
+        return self._model
+
+    def outlier_score(self, X: Any) -> Array:
+        """Each row's score. Higher is more outlying."""
+        return self._fitted().scores(X)
+
+    def score_samples(self, X: Any) -> Array:
+        """The negative of `outlier_score`, as scikit-learn has it: lower is more outlying."""
+        return -self.outlier_score(X)
+
+    def decision_function(self, X: Any) -> Array:
+        """Negative for outliers."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> Array:
+        """-1 for an outlier and +1 for an inlier."""
+        model = self._fitted()
+        return np.where(model.flags(model.scores(X, exact=False)), -1, 1)
+
+    def fit_predict(self, X: Any, y: Any = None) -> Array:
+        """The same as `fit(X).predict(X)`."""
+        if (scores := self.fit(X)._model.learned.scores) is None:
+            return self.predict(X)
+        return np.where(self._model.flags(scores), -1, 1)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to one file, atomically. The file holds real training rows."""
+        save_model(self._fitted(), path)
+
+
+def _documentation(method: type[Method]) -> str:
+    """The method's summary, its and its bases' options, and the attributes."""
+    summary = [part for part in inspect.cleandoc(method.__doc__ or "").split("\n\n") if " : " not in part]
+    options = [
+        f"{name} : {kind}\n{textwrap.fill(text, 100, initial_indent='    ', subsequent_indent='    ')}"
+        for name, (kind, text) in method.option_docs().items()
+    ]
+    attributes = inspect.cleandoc(Detector.__doc__ or "").partition("\n\n")[2]
+    return "\n\n".join([*summary, "\n".join(["Parameters\n----------", *options]), attributes])
+
+
+def _estimator(method: type[Method]) -> type[Detector]:
+    fields = [
+        (field.name, field.type, dataclasses.field(default=field.default, kw_only=field.kw_only is True))
+        for field in dataclasses.fields(method)
+    ]
+    namespace = {"_method": method, "__doc__": _documentation(method)}
+    made = dataclasses.make_dataclass(
+        method.__name__, fields, bases=(Detector,), namespace=namespace, eq=False, repr=False
+    )
+    made.__module__ = "farflung"
+    return made
+
+
+ESTIMATORS = {method.__name__: _estimator(method) for method in METHODS.values()}
+
+
+def load(path: PathLike, *, metric: MetricLike | None = None, n_jobs: int | None = None) -> Detector:
+    """Open a saved model. One that was fitted with a metric function needs that function again, as `metric`."""
+    model = load_model(path, metric, n_jobs)
+    return ESTIMATORS[type(model.method).__name__](**vars(model.method))._adopt(model)

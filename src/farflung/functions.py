@@ -1,0 +1,33 @@
+"""The functions of the Python interface."""
+
+from typing import Any
+
+from farflung.checks import as_numbers, check_count
+from farflung.methods.knn import KNN
+from farflung.methods.method import TopOutliers
+from farflung.search import MetricLike
+
+
+def top_outliers(
+    X: Any,
+    n_outliers: int = 20,
+    n_neighbors: int = 20,
+    *,
+    aggregate: str = "sum",
+    metric: MetricLike = "euclidean",
+    metric_params: dict[str, Any] | None = None,
+    count_self: bool = False,
+    n_jobs: int | None = None,
+) -> TopOutliers:
+    """The exact top n rows by KNN score, far sooner than scoring every row. The options are those of `KNN`."""
+    check_count("n_outliers", n_outliers)
+    method = KNN(
+        n_neighbors,
+        n_outliers=n_outliers,
+        aggregate=aggregate,
+        metric=metric,
+        metric_params=metric_params,
+        count_self=count_self,
+        n_jobs=n_jobs,
+    )
+    return method.top(method.index(as_numbers(X, fewest_rows=2, flat_is_column=True)))

@@ -1,0 +1,51 @@
+"""KNN: the sum of the k smallest distances (Angiulli and Pizzuti), or the k-th (Ramaswamy, Rastogi and Shim)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from farflung.checks import check_choice
+from farflung.methods.method import Learned, Method, Scorer, TopOutliers
+from farflung.methods.top import find_leaders
+from farflung.search import Index, Weight
+
+
+@dataclass(kw_only=True)
+class KNN(Method):
+    """Flags the rows that are farthest from their k nearest neighbours. It keeps every training row.
+
+    aggregate : {"sum", "kth"}, default "sum"
+        Score a row by the sum of its k smallest distances, or by the k-th alone.
+    count_self : bool, default False
+        Count a training row among its own neighbours, as the solving-set paper does. New rows then score higher
+        than training rows, and too many are flagged.
+    """
+
+    name = "knn"
+
+    aggregate: str = "sum"
+    count_self: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("aggregate", self.aggregate, ("sum", "kth"))
+        check_choice("count_self", self.count_self, (False, True))
+
+    def _fitting_k(self, rows: int) -> int:
+        return min(self.n_neighbors, rows - (not self.count_self))
+
+    def weight(self, k: int) -> Weight:
+        return Weight(k, self.aggregate == "kth", bool(self.count_self))
+
+    def learn(self, index: Index) -> Learned:
+        k = self.neighbors_for(len(index.rows))
+        return self._from_scores(index, k, index.weights(np.arange(len(index)), self.weight(k)))
+
+    def scorer(self, index: Index, learned: Learned) -> Scorer:
+        weight = self.weight(learned.k)
+        return lambda queries, cut: index.weights(queries, weight, cut)
+
+    def top(self, index: Index) -> TopOutliers:
+        n = self.outliers_for(len(index.rows))
+        leaders = find_leaders(index, self.weight(self.neighbors_for(len(index.rows))), n)
+        return TopOutliers.first_of(*leaders.ranked(index), n)

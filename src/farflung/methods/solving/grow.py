@@ -1,0 +1,87 @@
+"""Adding rows to a subset until it is a solving set, and then a robust one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from farflung import progress
+from farflung.arrays import Array
+from farflung.methods.solving.subset import Subset
+
+# A batch is at most an eighth of the set and of the uncovered rows in view. Larger ones make a larger set.
+_BATCHES_A_DOUBLING = 8
+_IN_VIEW_FOR_EACH_PICK = 16
+_CONTENDERS_FOR_EACH_PICK = 4
+_MOST_LAYERS = 1 << 14
+
+
+class Growth(NamedTuple):
+    batch_size: int
+    greediness: float
+    random: np.random.Generator
+
+
+class _Stream:
+    """Deals out positions in layers, each an even sample of them all."""
+
+    def __init__(self, positions: Array, random: np.random.Generator) -> None:
+        self.positions, self.dealt = positions, 0
+        self.layers = random.permutation(min(_MOST_LAYERS, -(-len(positions) // 16)))
+
+    @property
+    def is_empty(self) -> bool:
+        return self.dealt >= len(self.layers)
+
+    def take(self, count: float) -> Array:
+        if self.is_empty or count <= 0:
+            return self.positions[:0]
+        wanted = max(int(count * len(self.layers) / len(self.positions)) + 1, self.dealt // 8)
+        layers = np.sort(self.layers[self.dealt : self.dealt + wanted])
+        self.dealt += len(layers)
+        slots = (np.arange(0, len(self.positions), len(self.layers))[:, None] + layers).ravel()
+        return self.positions[slots[: np.searchsorted(slots, len(self.positions))]]
+
+
+def _batch(weights: Array, size: int, growth: Growth) -> Array:
+    """Which uncovered rows join: high-scoring ones and random ones, both spread over the tree and not in a clump."""
+    greedy = round(growth.greediness * size)
+    chosen = np.zeros(len(weights), bool)
+    if greedy:
+        highest = np.sort(np.argsort(-weights, kind="stable")[: _CONTENDERS_FOR_EACH_PICK * greedy])
+        stretch = np.arange(len(highest)) * greedy // len(highest)
+        chosen[highest[np.lexsort((-weights[highest], stretch))[np.searchsorted(stretch, np.arange(greedy))]]] = True
+    if random := size - greedy:
+        others = np.flatnonzero(~chosen)
+        chosen[others[(np.arange(random) * len(others) + growth.random.integers(len(others))) // random]] = True
+    return chosen
+
+
+def cover(subset: Subset, positions: Array, growth: Growth, robust: bool) -> None:
+    """Add rows until each of `positions` scores below the cut against the set, or, unless robust, is in it.
+
+    A picked row joins the set. If it is already in, its nearest true neighbours that are not join instead.
+    """
+    counts, stream = subset.table.counts, _Stream(positions, growth.random)
+    uncovered, uncovered_share = positions[:0], 1.0
+    with progress.step("Choosing rows") as report:
+        while True:
+            most = max(growth.batch_size, len(subset.members) // _BATCHES_A_DOUBLING)
+            fresh = stream.take((_IN_VIEW_FOR_EACH_PICK * most - len(uncovered)) / uncovered_share)
+            in_view = np.append(uncovered, fresh)
+            weights = subset.weights(in_view, subset.cut)
+            above = (weights >= subset.cut) & ~subset.is_exempt[in_view]
+            if len(fresh):
+                newly = np.count_nonzero(above[len(uncovered) :])
+                uncovered_share = max(newly / len(fresh), uncovered_share / 4, 1e-6)
+            order = np.argsort(in_view[above], kind="stable")
+            uncovered, weights = in_view[above][order], weights[above][order]
+            is_outside = subset.held[uncovered] < counts[uncovered]
+            if stream.is_empty and not (len(uncovered) if robust else is_outside.any()):
+                return
+            if len(uncovered):
+                size = min(most, max(growth.batch_size, len(uncovered) // _BATCHES_A_DOUBLING), len(uncovered))
+                picked = _batch(weights, size, growth)
+                joining = uncovered[picked & is_outside]
+                subset.hold(joining, np.clip(2 * subset.held[joining], 1, subset.fewest))
+                subset.add_neighbors(uncovered[picked & ~is_outside])
+            report(stream.dealt, len(stream.layers) + 1)

@@ -1,0 +1,49 @@
+"""From the top n to a finished set, with an estimate of its extra alarms."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from farflung.arrays import Array
+from farflung.methods.solving.grow import Growth, cover
+from farflung.methods.solving.prune import make_minimal
+from farflung.methods.solving.subset import Subset
+from farflung.methods.top import Leaders
+from farflung.search import Index, Weight
+
+_MOST_HELD_OUT = 30_000
+
+
+class Solution(NamedTuple):
+    support: Array  # rows of the table, rising
+    extra_alarm_rate: float
+
+
+def solve(index: Index, weight: Weight, leaders: Leaders, kind: str, growth: Growth) -> Solution:
+    """Build the set for most of the rows, try it on the others as if they were new, then build on for those."""
+    everything = np.arange(len(index))
+    share = min(1 / 3, _MOST_HELD_OUT / len(index))
+    held_out = ((np.arange(round(share * len(index))) + growth.random.random()) / share).astype(np.int64)
+    held_out = held_out[held_out < len(index)]
+    held_out = held_out[index.counts[held_out] == 1]  # a row with a copy would not be new
+    others = np.delete(everything, held_out)
+
+    def finish(subset: Subset, served: Array) -> Subset:
+        # A generator of its own for each use, so that plain lies within robust, and minimal starts from it.
+        own = growth._replace(random=np.random.default_rng(seed))
+        if kind != "plain":
+            cover(subset, subset.members[np.isin(subset.members, served)], own, robust=True)
+        if kind == "minimal":
+            make_minimal(subset, served, own)
+        return subset
+
+    seed = growth.random.integers(1 << 62)
+    subset = Subset(index, weight, leaders, growth.random)
+    cover(subset, others, growth, robust=False)
+    alarms = finish(subset.fork(), others).extra_alarms(held_out) / share
+    cover(subset, held_out, growth, robust=False)
+    finish(subset, everything)
+    if kind == "plain":
+        weak, _ = subset.weak_members()
+        alarms += index.counts[weak][index.counts[weak] > 1].sum()
+    return Solution(subset.rows(), min(1.0, float(alarms) / len(index.rows)))

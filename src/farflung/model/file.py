@@ -1,0 +1,137 @@
+"""The model file: an uncompressed `.npz` with a JSON header, sealed by a checksum. Nothing in it is code.
+
+docs/model-file.md describes the format.
+"""
+
+import dataclasses
+import hashlib
+import json
+import os
+import zipfile
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from farflung.arrays import Array
+from farflung.checks import as_numbers, check_count
+from farflung.errors import InputError, ModelFileError
+from farflung.files import PathLike, replacing
+from farflung.methods import method_named
+from farflung.methods.cut import Cut
+from farflung.methods.method import Learned
+from farflung.model.model import Model
+from farflung.search import MetricLike, metric_for
+from farflung.tables.plan import Plan
+
+FORMAT_VERSION = 1
+
+_SEAL = b"farflung sha256 "
+_DIGEST_LENGTH = 64
+_ZIP_START = b"PK\x03\x04"
+_HEADER = "farflung"
+
+
+def save_model(model: Model, path: PathLike) -> None:
+    learned = model.learned
+    options = {field.name: getattr(model.method, field.name) for field in dataclasses.fields(model.method)}
+    options["metric"] = None if callable(model.method.metric) else model.method.metric
+    options["n_jobs"] = None  # it belongs to the machine, not to the model
+    if isinstance(options.get("random_state"), np.random.RandomState | np.random.Generator):
+        options["random_state"] = None
+    header = {
+        "format_version": FORMAT_VERSION,
+        "method": model.method.name,
+        "options": options,
+        "metric_params": model.metric.params,
+        "k": learned.k,
+        "threshold": learned.cut.threshold,
+        "strict": learned.cut.strict,
+        "facts": learned.facts,
+        "n_trained": model.n_trained,
+        "columns": model.columns,
+        "plan": model.plan.to_json() if model.plan else None,
+    }
+    arrays = {
+        _HEADER: np.frombuffer(json.dumps(header, default=_plain).encode(), np.uint8),
+        "rows": model.rows,
+        "outliers": learned.outliers,
+        "scores": learned.scores,
+        "support": learned.support,
+        **{f"by_row/{name}": values for name, values in learned.by_row.items()},
+    }
+    with replacing(path) as stream:
+        if not stream.readable():
+            raise InputError(f"{path}: a model can be saved only to an ordinary file")
+        with zipfile.ZipFile(stream, "w") as archive:
+            archive.comment = _SEAL + b"0" * _DIGEST_LENGTH
+            for name, array in arrays.items():
+                if array is not None:
+                    with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                        np.save(member, array, allow_pickle=False)
+        stream.write(_digest(stream))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise InputError(f"{value!r} cannot go into a model file, which holds only numbers and text")
+
+
+def _digest(stream: BinaryIO) -> bytes:
+    """The checksum of all but the file's last bytes, where it is kept. The stream is left in front of them."""
+    digest, left = hashlib.sha256(), stream.seek(0, os.SEEK_END) - _DIGEST_LENGTH
+    stream.seek(0)
+    while left > 0 and (block := stream.read(min(left, 1 << 20))):
+        digest.update(block)
+        left -= len(block)
+    return digest.hexdigest().encode()
+
+
+def load_model(path: PathLike, metric: MetricLike | None = None, n_jobs: int | None = None) -> Model:
+    with open(path, "rb") as stream:
+        start = stream.read(30 + len(_HEADER))
+        if start != _ZIP_START + start[4:30] + _HEADER.encode():
+            raise ModelFileError(f"{path} is {'not a farflung model file' if start else 'empty, and not a model'}")
+        if _digest(stream) != stream.read():
+            raise ModelFileError(f"{path} is damaged: it was truncated or altered after it was saved")
+        stream.seek(0)
+        try:
+            with np.load(stream, allow_pickle=False) as archive:
+                if any(member.compress_type for member in archive.zip.infolist()):
+                    raise ValueError("it is compressed")
+                header = json.loads(archive[_HEADER].tobytes())
+                if header["format_version"] > FORMAT_VERSION:
+                    raise ModelFileError(
+                        f"{path} has format version {header['format_version']}, from a newer farflung. "
+                        f"This one reads up to version {FORMAT_VERSION}; upgrade it."
+                    )
+                if header["options"]["metric"] is None and not callable(metric):
+                    raise ModelFileError(
+                        f"{path} was fitted with a metric function, which a model file cannot hold. "
+                        "Load it in Python with farflung.load(path, metric=that_function)."
+                    )
+                header["options"] |= {"metric": header["options"]["metric"] or metric, "n_jobs": n_jobs}
+                return _assemble(header, dict(archive))
+        except ModelFileError:
+            raise
+        except Exception as error:  # whatever is wrong inside a well-sealed file, it was not written by farflung
+            raise ModelFileError(f"{path} is not a valid farflung model: {error!r}") from None
+
+
+def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
+    """Kernels do not check bounds, so nothing that they rely on is taken on trust."""
+    method = method_named(header["method"])(**header["options"])
+    rows = as_numbers(arrays["rows"])
+    by_row = {name.removeprefix("by_row/"): array for name, array in arrays.items() if name.startswith("by_row/")}
+    cut = Cut(float(header["threshold"]), bool(header["strict"]))
+    facts = {name: float(value) for name, value in header["facts"].items()}
+    learned = Learned(header["k"], cut, arrays["outliers"], arrays.get("scores"), arrays.get("support"), by_row, facts)
+    plan = None if header["plan"] is None else Plan.from_json(header["plan"])
+    check_count("k", learned.k)
+    check_count("n_trained", header["n_trained"])
+    per_row = [*by_row.values(), *([] if learned.support is None else [learned.support])]
+    width = plan.width if plan else len(header["columns"] or rows[0])
+    if learned.k > len(rows) or width != rows.shape[1] or any(array.shape != rows.shape[:1] for array in per_row):
+        raise ValueError("its parts do not fit together")
+    metric = metric_for(method.metric, header["metric_params"], rows)
+    return Model(method, metric, rows, learned, header["n_trained"], header["columns"], plan)
