@@ -1,6 +1,6 @@
 """The exact neighbour searches that farflung is measured against, each on all cores and at its best.
 
-The trees get their queries in their own leaf order, which about halves their time on large tables. The dense
+The trees get their queries in cKDTree's leaf order, which about halves their time on large tables. The dense
 searches get float32, and for cosine, rows of length 1. Converting and reordering are not timed.
 """
 
@@ -24,7 +24,7 @@ def pykdtree(table, k, metric):
     from pykdtree.kdtree import KDTree
 
     tree = KDTree(table, leafsize=32)
-    return lambda queries: tree.query(queries, k)[0], tree.idx
+    return lambda queries: tree.query(queries, k)[0], None
 
 
 def _scikit(module, algorithm):
@@ -85,22 +85,25 @@ def _time_queries(search, queries, give_up):
         count = len(queries) if estimate < min(8, 1.5 * give_up) else count * 4
 
 
-def fastest_peers(table, new, k, metric, check):
+def fastest_peers(table, new, k, metric, agrees):
     """The fastest peer at finding all rows' neighbours, and at a batch of new rows'.
 
-    `check(distances)` gets each peer's k + 1 smallest distances for the first 100 rows.
+    A peer takes part if `agrees(name, distances)` for the first 20 rows' k + 1 smallest distances.
     """
     is_cosine = metric == "cosine"
     if is_cosine:
         table, new = (rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (table, new))
         metric = "euclidean"
     all_rows = batch = Timing("", np.inf, False)
+    leaf_order = None
     for name, build, dtype in _entrants(table, metric):
         rows, queries = table.astype(dtype), new.astype(dtype)
         build(rows[:500], k + 1, metric)[0](rows[:10])
         built, (search, order) = best_time(lambda: build(rows, k + 1, metric), budget=0.5)  # noqa: B023
-        check(name, search(rows[:100]) ** 2 / 2 if is_cosine else search(rows[:100]))
-        taken, sampled = _time_queries(search, rows if order is None else rows[order], all_rows.seconds)
+        if not agrees(name, search(rows[:20]) ** 2 / 2 if is_cosine else search(rows[:20])):
+            continue
+        leaf_order = leaf_order if order is None else order
+        taken, sampled = _time_queries(search, rows if leaf_order is None else rows[leaf_order], all_rows.seconds)
         if built + taken < all_rows.seconds:
             all_rows = Timing(name, built + taken, sampled)
         if taken * len(queries) / len(rows) < 2 * batch.seconds:

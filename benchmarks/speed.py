@@ -8,10 +8,13 @@ import numpy as np
 from cases import GENERATED, SUITES
 from harness import best_time, print_header, print_row, seconds, times
 from peers import fastest_peers
+from scipy.spatial.distance import cdist
 
 import farflung
 from farflung.model.warm_up import warm_up
 
+SCIPY_NAMES = {"manhattan": "cityblock"}
+INEXACT = []
 JOBS = ["top 100", "set, n=100", "set, 1%", "KNN.fit", "set.predict", "KNN.predict"]
 
 
@@ -23,14 +26,19 @@ def measure(case, table, new):
     knn_time, knn = best_time(lambda: farflung.KNN(**options).fit(table))
     assert np.array_equal(top.scores, np.sort(knn.scores_)[::-1][:100]) and small.threshold_ == top.threshold
 
-    def check(peer, distances):
+    sampled = np.sort(cdist(table[:20], table, SCIPY_NAMES.get(case.metric, case.metric)))[:, 1 : case.k + 1]
+    assert np.allclose(sampled.sum(axis=1), knn.scores_[:20], rtol=1e-9, atol=1e-13)
+
+    def agrees(peer, distances):
         # The float32 peers lose small distances to cancellation.
-        slack = 2e-3 * case.k * np.linalg.norm(table[:100], axis=1) * (1e-4 if case.metric == "cosine" else 1)
-        assert np.allclose(distances[:, 1:].sum(axis=1), knn.scores_[:100], rtol=1e-4, atol=slack), f"{peer} disagrees"
+        slack = 1e-5 if case.metric == "cosine" else 2e-3 * np.linalg.norm(table[:20], axis=1, keepdims=True)
+        if not (same := np.allclose(distances[:, 1:], sampled, rtol=1e-4, atol=slack)):
+            INEXACT.append(f"{peer} on {case.label(table)}")
+        return same
 
     fits = [top_time, small_time, large_time, knn_time]
     predictions = [best_time(lambda: model.predict(new))[0] for model in (small, knn)]  # noqa: B023
-    all_rows, batch = fastest_peers(table, new, case.k, case.metric, check)
+    all_rows, batch = fastest_peers(table, new, case.k, case.metric, agrees)
     return all_rows, [all_rows.seconds / taken for taken in fits] + [batch.seconds / taken for taken in predictions]
 
 
@@ -41,6 +49,7 @@ def main():
     arguments = parser.parse_args()
     harness.print_machine()
     warm_up()
+    farflung.KNN()  # imports scikit-learn
     print_header("table", "fastest peer", "its time", *JOBS)
     results = []
     for case in SUITES[arguments.suite]:
@@ -51,6 +60,8 @@ def main():
             print_row(case.label(table), peer.name, seconds(peer.seconds) + "*" * peer.sampled, *map(times, ratios))
     harness.print_summary(results, blanks=2)
     print("\n\\* timed on a sample of the queries")
+    if INEXACT:
+        print(f"\nLeft out for disagreeing with a brute force: {'; '.join(INEXACT)}")
 
 
 if __name__ == "__main__":

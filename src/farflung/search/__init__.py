@@ -3,7 +3,7 @@
 from farflung.arrays import Array
 from farflung.search.blocked_index import BlockedIndex
 from farflung.search.index import Index
-from farflung.search.jit import kernel, when_compiling
+from farflung.search.jit import inline, kernel, when_compiling
 from farflung.search.metrics import Metric, MetricLike, metric_for
 from farflung.search.neighborhoods import Neighborhoods
 from farflung.search.question import TIE, Weight
@@ -20,6 +20,7 @@ __all__ = [
     "Weight",
     "build_index",
     "group_by",
+    "inline",
     "kernel",
     "metric_for",
     "thread_count",

@@ -54,7 +54,7 @@ class Index(ABC):
         """The rows of the table at some distinct positions (the first `most` of each), rising, and whose each is."""
         wanted = self.counts[positions] if most is None else most
         if (wanted == 1).all():
-            owners = np.argsort(self.first[positions])
+            owners: Array = np.argsort(self.first[positions])
             return self.first[positions[owners]].astype(np.int64), owners
         owner_at = np.full(len(self), -1, np.int32)
         owner_at[positions] = np.arange(len(positions))

@@ -5,15 +5,20 @@ Checking each removal against every row would need every row's neighbours. Inste
 then tried on all rows and mended, until a round changes nothing.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from farflung.arrays import Array, evenly_spaced
+from farflung.arrays import Array, evenly_spaced, ranges
 from farflung.methods.solving.grow import Growth, cover
 from farflung.methods.solving.subset import Subset
-from farflung.search import Neighborhoods, group_by, kernel
+from farflung.search import Neighborhoods, Weight, group_by, inline, kernel
 
 _WITNESSES_A_MEMBER = 8
 _NEAR_THE_CUT = 0.95
+
+# In each pass, the share of its room below the cut that one removal may cost a witness. Cheap removals come first.
+_SHARES = np.array([0.25, 0.5, 1.0])
 
 
 def make_minimal(subset: Subset, served: Array, growth: Growth) -> None:
@@ -42,80 +47,115 @@ def make_minimal(subset: Subset, served: Array, growth: Growth) -> None:
         unchecked = False
 
 
+class _Watch(NamedTuple):
+    """The witnesses' nearest members, with an edge for each copy, and the same edges grouped by copy."""
+
+    offsets: Array
+    copies: Array  # by edge: the copies are numbered member by member
+    distances: Array
+    starts: Array  # by copy, into the two below
+    edges: Array
+    witnesses: Array
+
+
 def _prune(subset: Subset, witnesses: Array) -> tuple[bool, bool]:
-    """Try each member once. Return whether any went, and whether a witness ran out of known neighbours."""
+    """Take out what the witnesses allow. Return whether any row went, and whether a witness ran out of neighbours."""
     index, table, weight = subset.index, subset.table, subset.weight
     if not len(witnesses):
         return False, False
     members = subset.members[index.first]
-    known = subset.fewest + weight.k // 2 + 8
-    parts = index.nearest(table.rows, known, ties=False, count_self=True, chosen=table.first[witnesses])
-    lists = Neighborhoods.joined(parts)
-    own = np.full(len(table), -1, np.int32)
-    if not weight.count_self:
-        own[members] = np.arange(len(members))
-    edges, starts = group_by(lists.positions.view(np.uint32), len(members), table.threads)
-
-    # Rows in the set's thinnest parts go first: what they cover, more central rows often cover as well.
-    thinness = index.weights(np.arange(len(index)), weight)
-    order = np.argsort(-thinness, kind="stable")
-    held = index.counts.copy()
-    unsure = _remove(
-        order[~subset.is_exempt[members[order]]],
-        held,
-        subset.size - subset.fewest,
-        lists,
-        own[witnesses[lists.queries]],
-        lists.spread(np.arange(len(witnesses), dtype=np.int32))[edges],
-        edges,
-        starts,
-        (weight.k, weight.kth, subset.cut),
-        np.empty(len(witnesses), np.int64),
+    known = weight.k + weight.k // 3 + 8
+    chosen = table.first[witnesses]
+    lists = Neighborhoods.joined(
+        index.nearest(table.rows, known, ties=False, count_self=weight.count_self, chosen=chosen)
     )
+
+    # A member's last copy goes first, so the one that a row leaves out as its own is the first.
+    ends = index.counts.cumsum()
+    repeats = np.minimum(lists.copies, known)
+    copies = ranges(ends[lists.positions] - repeats, ends[lists.positions]).astype(np.uint32)
+    offsets = np.append(0, repeats.cumsum())[lists.offsets]
+    edges, starts = group_by(copies, int(ends[-1]), table.threads)
+    owners = np.repeat(np.arange(len(witnesses), dtype=np.uint32), np.diff(offsets))
+    watch = _Watch(offsets, copies, np.repeat(lists.distances, repeats), starts, edges, owners[edges])
+
+    # The thickest parts first: they cost their witnesses the least.
+    order = np.argsort(index.weights(np.arange(len(index)), weight), kind="stable")
+    order = order[~subset.is_exempt[members[order]]]
+    held = index.counts.copy()
+    state = np.ones(ends[-1], bool), np.empty(len(witnesses)), np.empty(len(witnesses), np.int64)
+    unsure = _remove(order, held, ends - held, subset.size - subset.fewest, watch, _SHARES, weight, subset.cut, *state)
     changed = held < index.counts
     if changed.any():
         subset.hold(members[changed], held[changed])
     return bool(changed.any()), bool(changed.any() and unsure)
 
 
+@inline
+def _weigh(watch: _Watch, witness: int, weight: Weight, is_held: Array, without: int) -> tuple[float, int]:
+    """A witness's exact score without one of its edges, and the edge after its k-th."""
+    score, edge = 0.0, watch.offsets[witness]
+    for _ in range(weight.k):
+        while edge < watch.offsets[witness + 1] and (edge == without or not is_held[watch.copies[edge]]):
+            edge += 1
+        if edge == watch.offsets[witness + 1]:
+            return np.inf, edge
+        score = watch.distances[edge] + (0.0 if weight.kth else score)
+        edge += 1
+    return score, edge
+
+
 @kernel
 def _remove(
     order: Array,
     held: Array,
+    first_copy: Array,
     spare: int,
-    lists: Neighborhoods,
-    own: Array,
-    watchers: Array,
-    edges: Array,
-    starts: Array,
-    rule: tuple[int, bool, float],
-    reach: Array,
+    watch: _Watch,
+    shares: Array,
+    weight: Weight,
+    cut: float,
+    is_held: Array,
+    scores: Array,
+    reserve: Array,
 ) -> bool:
-    """`watchers` and `edges`, from `starts[member]` on, give the witnesses that list a member, and where."""
-    k, kth, cut = rule
+    """`reserve` is each witness's edge that would step in if one of its k nearest went."""
+    for witness in range(len(scores)):
+        scores[witness], reserve[witness] = _weigh(watch, witness, weight, is_held, -1)
     unsure = False
-    for witness in range(len(reach)):
-        reach[witness] = -1  # the end of its k nearest, once known
-    for member in order:
-        safe = True
-        while safe and held[member] and spare:
-            held[member] -= 1
-            for slot in range(starts[member], starts[member + 1]):
-                witness = watchers[slot]
-                if 0 <= reach[witness] <= edges[slot]:
-                    continue
-                missing, added, last, edge = k, 0.0, 0.0, lists.offsets[witness]
-                while missing > 0 and edge < lists.offsets[witness + 1]:
-                    neighbor, last = lists.positions[edge], lists.distances[edge]
-                    for _ in range(min(held[neighbor] - (neighbor == own[witness]), missing)):
-                        added += last
-                        missing -= 1
-                    edge += 1
-                reach[witness] = edge
-                if missing > 0 or (last if kth else added) >= cut:
-                    unsure |= missing > 0
-                    safe = False
+    for share in shares:
+        for member in order:
+            while held[member] and spare:
+                copy, safe = first_copy[member] + held[member] - 1, True
+                for slot in range(watch.starts[copy], watch.starts[copy + 1]):
+                    witness, edge = watch.witnesses[slot], watch.edges[slot]
+                    if edge >= reserve[witness]:
+                        continue
+                    if reserve[witness] == watch.offsets[witness + 1]:
+                        unsure, safe = True, False
+                        break
+                    score = _score_without(watch, witness, edge, weight, scores, reserve)
+                    if abs(score - cut) < 1e-9 * cut:
+                        score = _weigh(watch, witness, weight, is_held, edge)[0]
+                    if score >= cut - (1 - share) * (cut - scores[witness]):
+                        safe = False
+                        break
+                if not safe:
                     break
-            held[member] += not safe
-            spare -= safe
+                is_held[copy] = False
+                held[member] -= 1
+                spare -= 1
+                for slot in range(watch.starts[copy], watch.starts[copy + 1]):
+                    witness, edge = watch.witnesses[slot], watch.edges[slot]
+                    if edge < reserve[witness]:
+                        scores[witness] = _score_without(watch, witness, edge, weight, scores, reserve)
+                        reserve[witness] += 1
+                    while reserve[witness] < watch.offsets[witness + 1] and not is_held[watch.copies[reserve[witness]]]:
+                        reserve[witness] += 1
     return unsure
+
+
+@inline
+def _score_without(watch: _Watch, witness: int, edge: int, weight: Weight, scores: Array, reserve: Array) -> float:
+    stepping_in = watch.distances[reserve[witness]]
+    return stepping_in if weight.kth else scores[witness] + (stepping_in - watch.distances[edge])

@@ -53,10 +53,10 @@ class Subset:
             return
         self._look_up(weak[self._slot[weak] == 0])
         slots = self._slot[weak]
-        allowed = 2 ** (self._turns[slots] // 3)
+        allowed = 1 + self._turns[slots] // 8
         self._turns[slots] += 1
         # With all its neighbours in, a row scores as in the table, unless a user's metric rounds differently each time.
-        self.is_exempt[weak[allowed > 2 * self.fewest]] = True
+        self.is_exempt[weak[self._turns[slots] > self.fewest]] = True
         neighbors = self._neighbors[slots]
         missing = (self.table.counts[neighbors] - self.held[neighbors]) * (neighbors >= 0)
         added = np.minimum(allowed[:, None] - missing.cumsum(axis=1) + missing, missing)
