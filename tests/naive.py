@@ -44,3 +44,96 @@ def flags(scores, n):
     threshold = np.sort(scores)[-n]
     flagged = scores >= threshold
     return scores > threshold if flagged.sum() > len(scores) / 2 >= n else flagged
+
+
+class Neighborhoods:
+    """The neighbourhood methods for a table without piles. Rows are passed by value, training rows and new ones."""
+
+    def __init__(self, table, k, metric="euclidean", bandwidth=None):
+        self.table, self.k, self.metric, self._seen = np.asarray(table, float), k, metric, {}
+        self.kd = np.array([self.look(row)[2] for row in self.table])
+        self.bandwidth = bandwidth or np.median(self.kd)
+
+    def look(self, row):
+        """Its distances to all rows, the rows other than itself, its k-th distance, and its neighbours."""
+        if (key := row.tobytes()) not in self._seen:
+            lengths, rest = distances(row, self.table, self.metric), others(row, self.table)
+            kd = np.sort(lengths[rest])[self.k - 1]
+            self._seen[key] = lengths, rest, kd, rest[lengths[rest] <= kd * TIE]
+        return self._seen[key]
+
+    def near(self, row):
+        return self.look(row)[3]
+
+    def reverse(self, row):
+        lengths, rest, _, _ = self.look(row)
+        return rest[lengths[rest] <= self.kd[rest] * TIE]
+
+    def of_training(self, function):
+        if function.__name__ not in self._seen:
+            self._seen[function.__name__] = np.array([function(row) for row in self.table])
+        return self._seen[function.__name__]
+
+    def kde(self, row, members):
+        with np.errstate(over="ignore"):
+            heights = np.exp(-((self.look(row)[0][members] / self.bandwidth) ** 2) / 2)
+        return (1 + heights.sum()) / (len(members) + 1)
+
+    def knn(self, row):
+        return np.sort(self.look(row)[0][self.near(row)])[: self.k].sum()
+
+    def dboutlier(self, row):
+        return self.look(row)[2]
+
+    def lrd(self, row):
+        return 1 / np.maximum(self.kd, self.look(row)[0])[self.near(row)].mean()
+
+    def lof(self, row):
+        return self.of_training(self.lrd)[self.near(row)].mean() / self.lrd(row)
+
+    def inflo(self, row):
+        return self.look(row)[2] * (1 / self.kd[np.union1d(self.near(row), self.reverse(row))]).mean()
+
+    def ldof(self, row):
+        near = self.near(row)
+        inner = sum(self.look(self.table[o])[0][near].sum() for o in near) / (len(near) * (len(near) - 1))
+        return self.look(row)[0][near].mean() / inner if inner else np.nan
+
+    def chaining(self, row):
+        lengths = self.look(row)[0]
+        left = sorted(self.near(row), key=lambda o: (lengths[o], *self.table[o]))
+        links, average, r = lengths.copy(), 0, len(left)
+        for i in range(1, r + 1):
+            left.remove(nearest := min(left, key=links.__getitem__))
+            average += 2 * (r + 1 - i) / (r * (r + 1)) * links[nearest]
+            links = np.minimum(links, self.look(self.table[nearest])[0])
+        return average
+
+    def cof(self, row):
+        return self.chaining(row) / self.of_training(self.chaining)[self.near(row)].mean()
+
+    def extended(self, row):
+        # By number, since a copy's own neighbours are the other copies.
+        if "lists" not in self._seen:
+            within = np.array([self.look(o)[0] for o in self.table]) <= self.kd[:, None] * TIE
+            self._seen["lists"] = within & ~np.eye(len(self.table), dtype=bool)
+        sharing = np.flatnonzero(self._seen["lists"][:, self.near(row)].any(axis=1))
+        return np.intersect1d(self.look(row)[1], np.concatenate([self.near(row), self.reverse(row), sharing]))
+
+    def extended_density(self, row):
+        return self.kde(row, self.extended(row))
+
+    def rdos(self, row):
+        return self.of_training(self.extended_density)[self.extended(row)].mean() / self.extended_density(row)
+
+    def density(self, row):
+        return self.kde(row, self.near(row))
+
+    def ddpos(self, row, scope="neighbors"):
+        lengths, near = self.look(row)[0], self.near(row)
+        denser = self.of_training(self.density) > self.density(row) * TIE
+        counted = lengths[near[denser[near]]] if scope == "neighbors" else np.sort(lengths[denser])[: self.k]
+        return (counted if len(counted) else lengths[near]).mean() / self.density(row)
+
+    def scores(self, name, rows, **options):
+        return np.array([getattr(self, name.lower())(row, **options) for row in np.asarray(rows, float)])

@@ -1,6 +1,11 @@
 """Small inputs with known answers, one for each kind of fault that outlier tools are known for."""
 
+import itertools
+import tracemalloc
+from types import SimpleNamespace
+
 import numpy as np
+import psutil
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from tables import column
@@ -65,10 +70,70 @@ def test_a_bad_cell(method, bad):
         method().fit([[0, 0], [1, 1], [2, bad]])
 
 
+@pytest.mark.parametrize("unit", [1, 1e-12, 1e150])
+def test_the_unit_does_not_matter(unit):
+    scores = farflung.LOF(2).fit(column(0, 1, 3, 7, 30) * unit).scores_
+    assert_allclose(scores, [0.916667, 1.2, 0.916667, 1.833333, 7.5], atol=1e-6)
+
+
+@pytest.mark.parametrize("values", list(itertools.permutations([0, 2, 4, 4.5])))
+def test_a_tie_among_neighbours(values):
+    assert_allclose(farflung.LOF(1).fit(column(*values)).scores_, [2.5 if value == 2 else 1 for value in values])
+
+
+def test_copies():
+    scores = farflung.LOF(2).fit(column(0, 0, 0, 0.1, 5, 6, 7, 50)).scores_
+    assert np.isfinite(scores).all()
+    assert (scores.argmax(), scores.max()) == (7, pytest.approx(25.375))
+
+
+def test_the_chain_of_cof():
+    scores = farflung.COF(3).fit(column(0, 1, -1.5, 2.1, 10)).scores_
+    assert_allclose(scores, [0.952607, 0.952607, 1.128713, 0.971429, 3.995050], atol=1e-6)
+
+
+@pytest.mark.parametrize("batch", [[], [99, 101, 100], [5]])
+def test_the_batch_does_not_matter(batch):
+    model = farflung.COF(2).fit(column(0, 1, 3, 7, 12, 18))
+    assert model.outlier_score(column(100, *batch))[0] == pytest.approx(10.303030)
+
+
+def test_reverse_neighbours():
+    assert_allclose(farflung.INFLO(1).fit(column(0, 1, 3)).scores_, [1, 0.75, 2])
+
+
+def test_memory_is_in_proportion_to_rows_times_k():
+    X = np.random.default_rng(0).normal(size=(100_000, 2))
+    farflung.COF().fit(X[:5000])
+    tracemalloc.start()
+    farflung.COF().fit(X)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 60 * len(X) * 20
+
+
+def test_a_huge_k(monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=32e9))
+    with pytest.raises(farflung.TooLargeError, match=r"would need 80\.0 GB"):
+        farflung.LOF(50_000).fit(np.random.default_rng(0).normal(size=(100_000, 2)))
+
+
 TRAINING = [(0, 0), (1, 0.1), (0.3, 1.2), (1.4, 1.1), (0.6, 0.5), (2.3, 0.2), (6, 5)]
 NEW = [(0.8, 0.9), (4, 0)]
 SCORES = [
     ("KNN", {}, [3.022944, 2.647706, 3.103045, 3.181569, 2.108288, 4.302900, 18.941830], [1.662764, 7.536509]),
+    ("LOF", {}, [0.951331, 0.943487, 0.943487, 1.018639, 1.140568, 1.296076, 5.394707], [0.940525, 2.150569]),
+    ("INFLO", {}, [1.244064, 0.962184, 0.971038, 0.826758, 0.629510, 1.406984, 5.236316], [0.492987, 1.920385]),
+    ("LDOF", {}, [1.148927, 0.743430, 0.871281, 1.209215, 0.594594, 1.628210, 4.105832], [0.580146, 2.062726]),
+    ("COF", {}, [0.969554, 0.973124, 1.107397, 1.119913, 0.899699, 1.456076, 4.014092], [0.685604, 1.691116]),
+    ("RDOS", {}, [0.948051, 0.753529, 0.890730, 0.852126, 0.714990, 1.240673, 3.929601], [0.724213, 2.598831]),
+    ("DDPOS", {}, [1.135897, 0.684834, 1.287257, 1.378684, 0.792445, 2.258448, 25.255439], [0.597735, 6.652944]),
+    (
+        "DDPOS",
+        {"scope": "all"},
+        [1.135897, 0.684834, 1.418048, 1.378684, 0.792445, 2.258448, 25.255439],
+        [0.597735, 6.652944],
+    ),
 ]
 
 

@@ -9,10 +9,13 @@ if TYPE_CHECKING:
     from farflung.estimators import Detector, load
     from farflung.functions import top_outliers
     from farflung.methods.method import TopOutliers
+    from farflung.neighbor_graph import NeighborGraph, neighbors
 
 # Names load on first use, so that the commands never import scikit-learn.
 _HOMES = {
     "Detector": "estimators",
+    "NeighborGraph": "neighbor_graph",
+    "neighbors": "neighbor_graph",
     "TopOutliers": "methods.method",
     "load": "estimators",
     "top_outliers": "functions",

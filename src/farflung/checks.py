@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from farflung.arrays import Array
-from farflung.errors import FarflungWarning, InputError
+from farflung.errors import FarflungWarning, InputError, TooLargeError
 
 # Sums of distances between larger numbers could overflow.
 LARGEST = 1e300
+MOST_ROWS = 2_000_000_000
 
 
 def warn(message: str) -> None:
@@ -73,6 +74,8 @@ def as_numbers(table: Any, *, fewest_rows: int = 1, flat_is_column: bool = False
                 f"the table {'has only one row' if count else 'is empty'}: "
                 f"{count} {what}(s) (shape={array.shape}) while a minimum of {least} is required."
             )
+    if len(array) > MOST_ROWS:
+        raise TooLargeError(f"the table has {len(array):,} rows, and one machine takes {MOST_ROWS:,}; use a cluster")
     if array.dtype.kind == "c":
         raise InputError("Complex data not supported: use the real and imaginary parts as two columns")
     if array.dtype.kind not in "fiub":

@@ -18,8 +18,6 @@ Neighbors = Annotated[Count, Parameter(name=["-k", "--neighbors"], help="The num
 MethodName = Annotated[str, Parameter(help=f"One of {', '.join(METHODS)}.")]
 Output = Annotated[Path | None, Parameter(name=["-o", "--output"], help="Write here, and not to standard output.")]
 
-_SHARED = {field.name for field in dataclasses.fields(Method)}
-
 
 def _flag(option: str) -> str:
     return "--seed" if option == "random_state" else "--" + option.replace("_", "-")
@@ -30,7 +28,7 @@ def _method_options() -> Any:
     fields = {}
     for method in METHODS.values():
         for field in dataclasses.fields(method):
-            if field.name not in _SHARED and field.name not in fields:
+            if field.name in method.own_options() and field.name not in fields:
                 takers = ", ".join(name for name, other in METHODS.items() if field.name in other.option_docs())
                 kind, text = method.option_docs()[field.name]
                 parameter = Parameter(name=_flag(field.name), help=f"For {takers}: {kind}. {text}")

@@ -9,6 +9,13 @@ from farflung.methods.method import Method
 _REGISTRY = (
     "knn.KNN",
     "solving.SolvingSet",
+    "db_outlier.DBOutlier",
+    "lof.LOF",
+    "inflo.INFLO",
+    "ldof.LDOF",
+    "cof.COF",
+    "rdos.RDOS",
+    "ddpos.DDPOS",
 )
 
 METHODS: dict[str, type[Method]] = {}
@@ -18,6 +25,7 @@ for _module, _name in (entry.split(".") for entry in _REGISTRY):
 
 
 def method_named(name: str) -> type[Method]:
-    name = name.lower().replace("_", "-") if isinstance(name, str) else name
+    spellings = {known.replace("-", ""): known for known in METHODS}
+    name = spellings.get(str(name).lower().replace("-", "").replace("_", ""), name)
     check_choice("method", name, METHODS)
     return METHODS[name]

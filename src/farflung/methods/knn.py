@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from farflung.arrays import Array
 from farflung.checks import check_choice
+from farflung.methods.graph import Graph
 from farflung.methods.method import Learned, Method, Scorer, TopOutliers
 from farflung.methods.top import find_leaders
 from farflung.search import Index, Weight
@@ -32,7 +34,12 @@ class KNN(Method):
         check_choice("count_self", self.count_self, (False, True))
 
     def _fitting_k(self, rows: int) -> int:
-        return min(self.n_neighbors, rows - (not self.count_self))
+        most = rows - (not self.count_self)
+        return (
+            super()._fitting_k(rows)
+            if self.n_neighbors > most and self.aggregate == "kth"
+            else min(self.n_neighbors, most)
+        )
 
     def weight(self, k: int) -> Weight:
         return Weight(k, self.aggregate == "kth", bool(self.count_self))
@@ -44,6 +51,9 @@ class KNN(Method):
     def scorer(self, index: Index, learned: Learned) -> Scorer:
         weight = self.weight(learned.k)
         return lambda queries, cut: index.weights(queries, weight, cut)
+
+    def score_graph(self, graph: Graph) -> Array:
+        return graph.each(lambda part: part.weights(graph.k - bool(self.count_self), self.aggregate == "kth"))
 
     def top(self, index: Index) -> TopOutliers:
         n = self.outliers_for(len(index.rows))

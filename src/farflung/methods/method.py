@@ -4,7 +4,7 @@ import inspect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from farflung.arrays import Array
 from farflung.checks import check_count, check_number, warn
 from farflung.errors import InputError
 from farflung.methods.cut import Cut, cut_at
+from farflung.methods.graph import Graph
 from farflung.search import Index, MetricLike, build_index, metric_for, thread_count
 
 # Scores a table of new rows. Given a cut, it may stop at any upper bound below that.
@@ -77,6 +78,11 @@ class Method(ABC):
     n_jobs: int | None = None
 
     @classmethod
+    def own_options(cls) -> list[str]:
+        """The options that not every method has."""
+        return [option.name for option in fields(cls)[len(fields(Method)) :]]
+
+    @classmethod
     def option_docs(cls) -> dict[str, tuple[str, str]]:
         """Each option's type and description, from the docstrings of the class and its bases."""
         docs = (inspect.cleandoc(base.__doc__ or "") for base in reversed(cls.__mro__))
@@ -102,7 +108,8 @@ class Method(ABC):
         return int(k)
 
     def _fitting_k(self, rows: int) -> int:
-        return min(self.n_neighbors, rows - 1)
+        # With all other rows as everyone's neighbours, all densities and k-th distances would look alike.
+        return self.n_neighbors if self.n_neighbors < rows else max(rows // 2, min(2, rows - 1))
 
     def outliers_for(self, rows: int) -> int:
         """How many of `rows` rows to flag."""
@@ -125,6 +132,10 @@ class Method(ABC):
     @abstractmethod
     def scorer(self, index: Index, learned: Learned) -> Scorer:
         """`index` holds the kept rows."""
+
+    def score_graph(self, graph: Graph) -> Array:
+        """Score the queries of a graph."""
+        raise InputError(f"{self.name} does not score a neighbour graph; fit it on the table")
 
     def top(self, index: Index) -> TopOutliers:
         """The n highest-scoring rows."""

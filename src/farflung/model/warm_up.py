@@ -3,6 +3,7 @@
 import numpy as np
 
 from farflung.methods import METHODS
+from farflung.methods.ddpos import DDPOS
 from farflung.methods.knn import KNN
 from farflung.methods.solving import SolvingSet
 from farflung.model.model import Model
@@ -11,5 +12,5 @@ from farflung.model.model import Model
 def warm_up() -> None:
     rows = np.random.default_rng(0).normal(size=(5000, 2))
     KNN().top(KNN(metric="cosine").index(rows))
-    for method in (SolvingSet(kind="minimal"), *(method() for method in METHODS.values())):
+    for method in (SolvingSet(kind="minimal"), DDPOS(scope="all"), *(method() for method in METHODS.values())):
         Model.fit(method, rows[:200]).scores(rows[200:210])

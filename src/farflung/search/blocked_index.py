@@ -1,13 +1,16 @@
 """The index for any other metric: every query meets every row, a block at a time."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from farflung.arrays import Array, evenly_spaced
+from farflung.arrays import Array, evenly_spaced, require_memory
 from farflung.errors import InputError
 from farflung.search.index import Index
+from farflung.search.members import Members, member_space
 from farflung.search.neighborhoods import Neighborhoods, require_room_for_edges
 from farflung.search.question import EVERY_ROW, MARKED_HIGHER, TIE, WITHIN_MARK, Question
-from farflung.search.rows import as_rows
+from farflung.search.rows import EUCLIDEAN, as_rows
 from farflung.search.threads import in_chunks
 from farflung.search.tree import grow_tree
 
@@ -25,6 +28,22 @@ class BlockedIndex(Index):
         rows = as_rows(self.rows)
         tree = grow_tree(rows, rows, _QUERIES, self.threads)
         return tree.first, tree.tally
+
+    def measure(self, table: Array, offsets: Array, positions: Array) -> tuple[Array, Array]:
+        distances, copies = np.empty(len(positions)), self.counts[positions]
+        for query in np.flatnonzero(np.diff(offsets)):
+            edges = slice(offsets[query], offsets[query + 1])
+            distances[edges], _, own = self._block(table[query : query + 1], positions[edges])
+            copies[edges][own] -= 1
+        return distances, copies
+
+    def members(self, lists: Neighborhoods) -> Iterator[tuple[Members, int, int]]:
+        rows = as_rows(self.rows)
+        for query, length in enumerate(lists.lengths.tolist()):
+            require_memory(32.0 * length**2, f"The distances among {length:,} tied neighbours", "Use another method.")
+            positions = lists.positions[lists.offsets[query] : lists.offsets[query + 1]]
+            given = np.ascontiguousarray(self._block(self.rows[self.first[positions]], positions)[0])
+            yield member_space(EUCLIDEAN, rows, self.first, length, given), query, query + 1
 
     def _scores(self, queries: Array, chosen: Array | None, question: Question) -> Array:
         def job(start: int, stop: int) -> Array:
@@ -54,7 +73,7 @@ class BlockedIndex(Index):
     def _grain(self) -> int:
         return max(1, min(_QUERIES, (1 << 28) // self.rows.size))
 
-    def distances(self, queries: Array, positions: Array) -> tuple[Array, Array, Array]:
+    def _block(self, queries: Array, positions: Array) -> tuple[Array, Array, Array]:
         """The distances from a table of queries to some positions, and where in that block the exact copies are."""
         these, those = queries.astype(np.float64), self.rows[self.first[positions]].astype(np.float64)
         block = self.metric.between(these, those)
@@ -93,7 +112,7 @@ class BlockedIndex(Index):
         while seen < len(self) and len(active):
             positions = (origin + np.arange(seen, min(seen + size, len(self)))) % len(self)
             seen, size = seen + size, max(size, min(4 * size, _ROWS))
-            block, copy_query, copy_row = self.distances(table[active], positions)
+            block, copy_query, copy_row = self._block(table[active], positions)
             if question.admits == MARKED_HIGHER:
                 assert marks is not None and query_marks is not None
                 block[marks[positions] <= query_marks[numbers[active], None]] = np.inf

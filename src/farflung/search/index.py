@@ -1,11 +1,14 @@
 """What every index answers, whichever way it searches."""
 
+import copy
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from farflung.arrays import Array
+from farflung.search.members import Members
 from farflung.search.metrics import Metric
 from farflung.search.neighborhoods import Neighborhoods
 from farflung.search.question import ANY, EVERY_ROW, MARKED_HIGHER, WITHIN_MARK, Question, Weight
@@ -108,6 +111,20 @@ class Index(ABC):
     def over(self, positions: Array, counts: Array) -> "Index":
         """A new index of `counts` copies of the rows at some positions. Its row i is `positions[i]`."""
         return type(self)(self.rows[self.first[positions]], self.metric, self.threads, counts)
+
+    def without_copies(self) -> "Index":
+        """The same positions, with each distinct row counted once."""
+        once = copy.copy(self)
+        once.counts = np.ones_like(self.counts)
+        return once
+
+    @abstractmethod
+    def measure(self, table: Array, offsets: Array, positions: Array) -> tuple[Array, Array]:
+        """The distances and copies of given edges from a table's rows. A row's own copy is left out of the count."""
+
+    @abstractmethod
+    def members(self, lists: Neighborhoods) -> Iterator[tuple[Members, int, int]]:
+        """What a kernel needs to measure within the neighbourhoods, for each of some stretches of the queries."""
 
     @abstractmethod
     def _scores(self, queries: Array, chosen: Array | None, question: Question) -> Array: ...

@@ -24,8 +24,7 @@ def _cache_folder() -> str:
     """A folder named after this package's source, because Numba misses edits to a callee in another file."""
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
     for source in sorted(Path(__file__).parent.glob("*.py")):
-        if b"@inline" in (text := source.read_bytes()) or b"@intrinsic" in text:
-            digest.update(text)
+        digest.update(source.read_bytes())
     root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("farflung")
     return os.path.join(root, digest.hexdigest()[:16])
 

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farflung.arrays import Array, require_memory
+from farflung.arrays import Array, ranges, require_memory
 from farflung.search.jit import inline, kernel
 from farflung.search.question import TIE
 from farflung.search.simd import unsigned
 
-_ONES = np.empty(0)
+_BY_EDGE = np.empty(0, np.int32)
 
 
 class Neighborhoods(NamedTuple):
@@ -36,13 +36,32 @@ class Neighborhoods(NamedTuple):
 
     def sizes(self) -> Array:
         """How many rows each query has, copies counted."""
-        return self.sums(_ONES)
+        counted = np.zeros(len(self.copies) + 1, np.int64)
+        np.cumsum(self.copies, out=counted[1:])
+        return counted[self.offsets[1:]] - counted[self.offsets[:-1]]
 
-    def sums(self, values: Array) -> Array:
-        """The sum over each query's rows of a value for each edge."""
-        sums = np.empty(len(self.queries))
-        _sums(self.offsets, self.copies, values, sums)
-        return sums
+    def sums(self, values: Array) -> tuple[Array, Array]:
+        """The sum over each query's rows of a value for each edge, and the number of those rows."""
+        return self._sums(values, _BY_EDGE)
+
+    def sums_at(self, values: Array) -> tuple[Array, Array]:
+        """The same for a value for each position."""
+        return self._sums(values, self.positions)
+
+    def means(self, values: Array) -> Array:
+        return np.divide(*self.sums(values))
+
+    def means_at(self, values: Array) -> Array:
+        return np.divide(*self.sums_at(values))
+
+    def _sums(self, values: Array, places: Array) -> tuple[Array, Array]:
+        sums, sizes = np.empty(len(self.queries)), np.empty(len(self.queries))
+        _sums(self.offsets, self.copies, values, places, sums, sizes)
+        return sums, sizes
+
+    def nearest(self) -> Array:
+        """Each query's nearest position."""
+        return self.positions[self.offsets[:-1]]
 
     def weights(self, k: int, kth: bool) -> Array:
         """The sum of each query's k smallest distances, or the k-th."""
@@ -51,12 +70,15 @@ class Neighborhoods(NamedTuple):
     def narrowed(self, k: int, ties: bool = True) -> "Neighborhoods":
         """The neighbourhoods for a smaller k."""
         stops = self._nearest(k, True, ties)[1]
-        return self.keeping(np.arange(len(self.positions)) < self.spread(stops))
+        edges = ranges(self.offsets[:-1], stops)
+        return self._with(np.append(0, (stops - self.offsets[:-1]).cumsum()), edges)
 
     def keeping(self, kept: Array) -> "Neighborhoods":
         """Only the edges that are true in `kept`."""
         edges = np.flatnonzero(kept)
-        offsets = np.searchsorted(edges, self.offsets)
+        return self._with(np.searchsorted(edges, self.offsets), edges)
+
+    def _with(self, offsets: Array, edges: Array) -> "Neighborhoods":
         return Neighborhoods(self.queries, offsets, self.positions[edges], self.distances[edges], self.copies[edges])
 
     def spread(self, values: Array) -> Array:
@@ -125,9 +147,11 @@ def add_exactly(high: float, low: float, value: float) -> tuple[float, float]:
 
 
 @kernel
-def _sums(offsets: Array, copies: Array, values: Array, sums: Array) -> None:
+def _sums(offsets: Array, copies: Array, values: Array, places: Array, sums: Array, sizes: Array) -> None:
     for query in range(len(sums)):
         high = low = 0.0
+        size = 0
         for edge in range(unsigned(offsets[query]), unsigned(offsets[query + 1])):
-            high, low = add_exactly(high, low, copies[edge] * (values[edge] if len(values) else 1.0))
-        sums[query] = high + low if high < np.inf else high
+            high, low = add_exactly(high, low, copies[edge] * values[unsigned(places[edge]) if len(places) else edge])
+            size += copies[edge]
+        sums[query], sizes[query] = high + low if high < np.inf else high, size

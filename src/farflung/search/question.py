@@ -8,7 +8,8 @@ TIE = 1e-9
 # Which rows may be neighbours: any; those whose mark is above the query's; those within their mark of the query.
 ANY, MARKED_HIGHER, WITHIN_MARK = range(3)
 
-EVERY_ROW = 1 << 40
+# More rows than a table may have, and still an int32 with one added.
+EVERY_ROW = (1 << 31) - 2
 
 
 class Weight(NamedTuple):

@@ -23,6 +23,7 @@ from farflung.search.simd import (
     number_as,
     repeat,
     total,
+    unsigned,
 )
 from farflung.search.threads import in_chunks
 
@@ -141,3 +142,24 @@ def distance(metric: int, these: Rows, this: int, those: Rows, that: int) -> flo
         gaps = (stored_cells(these, this, column) - stored_cells(those, that, column)) * unit
         sums += gaps * gaps
     return math.sqrt(total(sums)) / unit
+
+
+@kernel
+def measure_edges(
+    metric: int,
+    queries: Rows,
+    rows: Rows,
+    first: Array,
+    counts: Array,
+    offsets: Array,
+    positions: Array,
+    distances: Array,
+    copies: Array,
+) -> None:
+    for query in range(len(offsets) - 1):
+        for edge in range(unsigned(offsets[query]), unsigned(offsets[query + 1])):
+            position = unsigned(positions[edge])
+            distances[edge] = distance(metric, queries, query, rows, first[position])
+            copies[edge] = counts[position]
+            if distances[edge] == 0 and are_copies(queries, query, rows, first[position]):
+                copies[edge] -= 1

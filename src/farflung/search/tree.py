@@ -210,15 +210,15 @@ def _descend(nodes: Array, guide: Rows, chosen: Array, start: int, stop: int, le
                 moving |= inner
 
 
-def group_by(keys: Array, kinds: int, threads: int) -> tuple[Array, Array]:
-    """A stable order that sorts `keys`, which are below `kinds`, and where each key's stretch starts in it."""
+def group_by(keys: Array, kinds: int, threads: int, values: Array = _ALL_ROWS) -> tuple[Array, Array]:
+    """`values` (or 0, 1, 2, ...) in the stable order of `keys`, which are below `kinds`, and where each key starts."""
     pieces = max(1, min(threads, len(keys) // max(kinds, 1 << 16)))
     cuts = [len(keys) * piece // pieces for piece in range(pieces + 1)]
     places = np.zeros((pieces, kinds), np.int64)
     order = np.empty(len(keys), np.uint32)
 
     def deal(into: Array) -> None:
-        in_chunks(lambda a, _: _deal(keys, cuts[a], cuts[a + 1], places[a], into), pieces, threads, 1, 1)
+        in_chunks(lambda a, _: _deal(keys, values, cuts[a], cuts[a + 1], places[a], into), pieces, threads, 1, 1)
 
     deal(order[:0])
     edges = np.zeros(kinds + 1, np.int64)
@@ -229,9 +229,9 @@ def group_by(keys: Array, kinds: int, threads: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _deal(keys: Array, start: int, stop: int, places: Array, order: Array) -> None:
+def _deal(keys: Array, values: Array, start: int, stop: int, places: Array, order: Array) -> None:
     """Count the keys, and if there is an order to fill, put each at its key's next place."""
     for slot in range(unsigned(start), unsigned(stop)):
         if len(order):
-            order[places[keys[slot]]] = slot
+            order[places[keys[slot]]] = values[slot] if len(values) else slot
         places[keys[slot]] += 1

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -10,9 +11,10 @@ from farflung.arrays import Array, evenly_spaced
 from farflung.search.boxes import bounding_boxes, highest_in_nodes, leaf_bounds
 from farflung.search.candidates import Candidates, candidate_space
 from farflung.search.index import Index
+from farflung.search.members import Members, member_space
 from farflung.search.neighborhoods import Neighborhoods, require_room_for_edges
 from farflung.search.question import EVERY_ROW, Question, Weight
-from farflung.search.rows import as_rows
+from farflung.search.rows import as_rows, measure_edges
 from farflung.search.threads import in_chunks
 from farflung.search.tiles import gauge_for, pack_tiles
 from farflung.search.tree import LEAF, find_leaves, group_by, grow_tree
@@ -70,10 +72,9 @@ class TreeIndex(Index):
         is_guide = self._guide is self._rows
         self._rows = self._rows._replace(cells=as_rows(super().own_rows()).cells)
         self._guide = self._rows if is_guide else self._guide
-        vars(self).pop("_table", None)
         return self.rows
 
-    @cached_property
+    @property
     def _table(self) -> Table:
         return Table(self._rows, self.first, self.counts, self._nodes, self._boxes, self._tiles)
 
@@ -84,6 +85,15 @@ class TreeIndex(Index):
     def stretches(self, weight: Weight) -> tuple[Array, Array]:
         diameters = leaf_bounds(self._nodes, self._boxes, self._gauge.scale, self._code, weight.k + 1)
         return self._edges, diameters * (1 if weight.kth else weight.k)
+
+    def measure(self, table: Array, offsets: Array, positions: Array) -> tuple[Array, Array]:
+        distances, copies = np.empty(len(positions)), np.empty(len(positions), np.int32)
+        queries = as_rows(table, self._code)
+        measure_edges(self._code, queries, self._rows, self.first, self.counts, offsets, positions, distances, copies)
+        return distances, copies
+
+    def members(self, lists: Neighborhoods) -> Iterator[tuple[Members, int, int]]:
+        yield member_space(self._code, self._rows, self.first, int(lists.lengths.max())), 0, len(lists.queries)
 
     def _located(self, queries: Array, chosen: Array | None) -> tuple[Queries, Array]:
         """The queries in the order of their leaves, and the number of each among those given."""

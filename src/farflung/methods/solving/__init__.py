@@ -12,9 +12,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from farflung.arrays import Array
 from farflung.checks import check_choice, check_count, check_number
+from farflung.methods.graph import Graph
 from farflung.methods.knn import KNN
-from farflung.methods.method import Learned
+from farflung.methods.method import Learned, Method
 from farflung.methods.solving.grow import Growth
 from farflung.methods.solving.solve import solve
 from farflung.methods.top import find_leaders
@@ -63,3 +65,6 @@ class SolvingSet(KNN):
         outliers, _ = leaders.flagged().ranked(index)
         facts = {"extra_alarm_rate": solution.extra_alarm_rate}
         return Learned(k, leaders.cut, outliers, support=solution.support, facts=facts)
+
+    def score_graph(self, graph: Graph) -> Array:
+        return Method.score_graph(self, graph)  # KNN's scores are not those of the set

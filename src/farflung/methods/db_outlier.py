@@ -1,0 +1,48 @@
+"""Distance-based outliers. Knorr and Ng, "Algorithms for Mining Distance-Based Outliers", VLDB 1998.
+
+The paper's share of far rows is given here as a count of near ones, and the k-th distance serves as a score.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from farflung.arrays import Array
+from farflung.checks import check_number
+from farflung.methods.cut import Cut
+from farflung.methods.graph import Graph
+from farflung.methods.knn import KNN
+from farflung.methods.method import Learned, Method, Scorer, TopOutliers
+from farflung.search import Index, Weight
+
+
+@dataclass(kw_only=True)
+class DBOutlier(Method):
+    """Flags a row if fewer than k other rows lie within a radius of it. Its score is the k-th distance.
+
+    radius : float, optional
+        It overrides `contamination` and `n_outliers`, from which it is otherwise found.
+    """
+
+    name = "db-outlier"
+
+    radius: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.radius is not None:
+            check_number("radius", self.radius, 0)
+
+    def learn(self, index: Index) -> Learned:
+        k = self.neighbors_for(len(index.rows))
+        cut = None if self.radius is None else Cut(float(self.radius), strict=True)
+        return self._from_scores(index, k, index.weights(np.arange(len(index)), Weight(k, kth=True)), cut)
+
+    def scorer(self, index: Index, learned: Learned) -> Scorer:
+        return KNN(aggregate="kth").scorer(index, learned)
+
+    def score_graph(self, graph: Graph) -> Array:
+        return graph.kth
+
+    def top(self, index: Index) -> TopOutliers:
+        return KNN(self.n_neighbors, n_outliers=self.outliers_for(len(index.rows)), aggregate="kth").top(index)

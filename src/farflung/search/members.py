@@ -1,0 +1,92 @@
+"""Distances between the members of one neighbourhood, for methods' kernels.
+
+They are worked out one member at a time, so even a huge neighbourhood of tied rows needs no square matrix.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from farflung.arrays import Array, aligned
+from farflung.search.jit import inline
+from farflung.search.neighborhoods import Neighborhoods
+from farflung.search.rows import COSINE, COSINE_NOISE, EUCLIDEAN, Rows, add_gaps, cell
+from farflung.search.simd import DOUBLES, load, repeat, square_root, store, unsigned, where
+
+
+class Members(NamedTuple):
+    metric: int
+    rows: Rows
+    first: Array
+    given: Array  # under a general metric, one neighbourhood's distances, by edge; otherwise empty
+    edges: Array  # the open neighbourhood's edges, in an order that does not depend on the table's
+    columns: Array  # its coordinates
+    distances: Array  # from one member to each
+
+
+def member_space(metric: int, rows: Rows, first: Array, most: int, given: Array | None = None) -> Members:
+    """Room for neighbourhoods of up to `most` distinct rows."""
+    lanes = most + -most % DOUBLES
+    return Members(
+        metric,
+        rows,
+        first,
+        np.empty((0, 0)) if given is None else given,
+        np.empty(most, np.uint64),
+        aligned((rows.width if given is None else 0, lanes), np.float64),
+        aligned((lanes,), np.float64),
+    )
+
+
+@inline
+def _comes_first(members: Members, this: int, that: int) -> bool:
+    for column in range(members.rows.width):
+        gap = cell(members.rows, members.first[this], column) - cell(members.rows, members.first[that], column)
+        if gap:
+            return gap < 0
+    return False
+
+
+@inline
+def open_members(members: Members, lists: Neighborhoods, query: int) -> tuple[int, float]:
+    """Load a query's members, nearest first and ties by their coordinates. Return their number and a safe unit."""
+    start, edges = lists.offsets[query], members.edges
+    size = lists.offsets[query + 1] - start
+    for member in range(size):
+        edge, place = unsigned(start + member), member
+        while place and lists.distances[edges[place - 1]] == lists.distances[edge]:
+            if not _comes_first(members, lists.positions[edge], lists.positions[edges[place - 1]]):
+                break
+            edges[place] = edges[place - 1]
+            place -= 1
+        edges[place] = edge
+    extent = 0.0
+    for member in range(size):
+        row = members.first[unsigned(lists.positions[edges[member]])]
+        for column in range(len(members.columns)):
+            members.columns[column, member] = cell(members.rows, row, column)
+            extent = max(extent, abs(members.columns[column, member] - members.columns[column, 0]))
+    if members.metric != EUCLIDEAN or 1e-100 < extent < 1e100:
+        return size, 1.0
+    return size, math.ldexp(1.0, -max(math.frexp(extent)[1], -1000))
+
+
+@inline
+def measure_from(members: Members, lists: Neighborhoods, query: int, member: int, count: int, unit: float) -> None:
+    """Fill `members.distances` from one member to the first `count`."""
+    if len(members.given):
+        start = unsigned(lists.offsets[query])
+        for other in range(count):
+            members.distances[other] = members.given[members.edges[member] - start, members.edges[other] - start]
+        return
+    for other in range(0, count, DOUBLES):
+        sums = repeat(0.0, DOUBLES)
+        for column in range(len(members.columns)):
+            gaps = load(members.columns, (column, other), DOUBLES) - members.columns[column, member]
+            sums = add_gaps(members.metric, sums, gaps * unit)
+        if members.metric == EUCLIDEAN:
+            sums = square_root(sums) * (1 / unit)
+        elif members.metric == COSINE:
+            sums = where(sums > 2 * COSINE_NOISE, sums * 0.5, 0)
+        store(members.distances, (other,), sums)
