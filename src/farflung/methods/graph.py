@@ -94,8 +94,20 @@ class Graph:
 
     @cached_property
     def training_reach(self) -> Array:
-        """Each training row's k-th distance, or its spacing if that is 0."""
-        return self.learned("reach", lambda: self.kth if self.kth.all() else self.kth + self.pile_spacing)
+        """Each training row's k-th distance, but no less than the spacing of a pile that it lies on or beside."""
+
+        def widest_spacing(part: Neighborhoods) -> Array:
+            beside = np.maximum.reduceat(self.pile_spacing.take(part.positions), part.offsets[:-1])
+            return np.maximum(beside, self.pile_spacing[part.queries])
+
+        def reach() -> Array:
+            return (
+                np.maximum(self.kth, self.each(widest_spacing))
+                if not self.kth.all() and self.pile_spacing.any()
+                else self.kth
+            )
+
+        return self.learned("reach", reach)
 
     def on_piles(self, usual: float, scores: Array) -> Array:
         """The scores, with the method's value for an ordinary row for each query that lies on a pile."""

@@ -13,8 +13,6 @@ from farflung.methods.graph import Graph
 from farflung.methods.graph_method import DensityMethod, kernel_density
 from farflung.search import Neighborhoods, inline, kernel, unsigned
 
-_EDGES_AT_ONCE = 1 << 16
-
 
 @dataclass(kw_only=True)
 class RDOS(DensityMethod):
@@ -46,12 +44,13 @@ class RDOS(DensityMethod):
 def _over_extended_neighborhoods(graph: Graph, job: Callable[[Array, Array, Array], Array]) -> Array:
     """Around hubs these sets are huge, so they are listed a few at a time, used and dropped."""
     incoming, reverse, positions = graph.training.incoming, graph.reverse, len(graph.index)
+    edges_at_once = min(16, 1 + graph.index.rows.shape[1] // 48) << 16
 
     def run(part: Neighborhoods) -> Array:
         values, done = np.empty(len(part.queries)), 0
-        seen, listed = np.zeros(positions, np.uint32), np.empty(positions + _EDGES_AT_ONCE + 1, np.int32)
+        seen, listed = np.zeros(positions, np.uint32), np.empty(positions + edges_at_once + 1, np.int32)
         while done < len(values):
-            offsets = np.zeros(min(len(values) - done, _EDGES_AT_ONCE) + 1, np.int64)
+            offsets = np.zeros(min(len(values) - done, edges_at_once) + 1, np.int64)
             count = _extend(part, done, reverse, *incoming, seen, offsets, listed)
             some = slice(done, done + count)
             values[some] = job(part.queries[some], offsets[: count + 1], listed[: offsets[count]])
@@ -84,7 +83,7 @@ def _extend(
 ) -> int:
     """List the sets of the queries from `start` on, and return how many fitted."""
     end, count = unsigned(0), 0
-    while count < len(offsets) - 1 and end <= _EDGES_AT_ONCE:
+    while count < len(offsets) - 1 and end + len(seen) < len(listed):
         query, stamp = start + count, start + count + 1
         first, last, number = lists.offsets[query], lists.offsets[query + 1], lists.queries[query]
         end = _add_unseen(lists.positions, first, last, seen, stamp, listed, end)

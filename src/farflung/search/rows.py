@@ -151,15 +151,16 @@ def measure_edges(
     rows: Rows,
     first: Array,
     counts: Array,
-    offsets: Array,
+    owners: Array,
     positions: Array,
+    order: Array,
     distances: Array,
     copies: Array,
 ) -> None:
-    for query in range(len(offsets) - 1):
-        for edge in range(unsigned(offsets[query]), unsigned(offsets[query + 1])):
-            position = unsigned(positions[edge])
-            distances[edge] = distance(metric, queries, query, rows, first[position])
-            copies[edge] = counts[position]
-            if distances[edge] == 0 and are_copies(queries, query, rows, first[position]):
-                copies[edge] -= 1
+    for slot in range(len(positions)):
+        edge = unsigned(order[slot] if len(order) else slot)
+        query, position = owners[edge], unsigned(positions[edge])
+        distances[edge] = distance(metric, queries, query, rows, first[position])
+        copies[edge] = counts[position]
+        if distances[edge] == 0 and are_copies(queries, query, rows, first[position]):
+            copies[edge] -= 1

@@ -88,8 +88,16 @@ class TreeIndex(Index):
 
     def measure(self, table: Array, offsets: Array, positions: Array) -> tuple[Array, Array]:
         distances, copies = np.empty(len(positions)), np.empty(len(positions), np.int32)
-        queries = as_rows(table, self._code)
-        measure_edges(self._code, queries, self._rows, self.first, self.counts, offsets, positions, distances, copies)
+        queries, owners = (
+            as_rows(table, self._code),
+            np.repeat(np.arange(len(table), dtype=np.uint32), np.diff(offsets)),
+        )
+        order = owners[:0]
+        if self._rows.width >= 32 and len(positions) > 2 * len(self):  # fetch each wide row once for all queries
+            order = group_by(positions.view(np.uint32), len(self), 1)[0]
+        measure_edges(
+            self._code, queries, self._rows, self.first, self.counts, owners, positions, order, distances, copies
+        )
         return distances, copies
 
     def members(self, lists: Neighborhoods) -> Iterator[tuple[Members, int, int]]:
