@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Any
 from farflung.errors import FarflungWarning, InputError, ModelFileError, TooLargeError
 
 if TYPE_CHECKING:
+    from farflung.detection import detect
+    from farflung.encoder import TableEncoder
     from farflung.estimators import Detector, load
+    from farflung.evaluation import evaluate
     from farflung.functions import top_outliers
     from farflung.methods.method import TopOutliers
     from farflung.neighbor_graph import NeighborGraph, neighbors
@@ -16,6 +19,9 @@ _HOMES = {
     "Detector": "estimators",
     "NeighborGraph": "neighbor_graph",
     "neighbors": "neighbor_graph",
+    "TableEncoder": "encoder",
+    "detect": "detection",
+    "evaluate": "evaluation",
     "TopOutliers": "methods.method",
     "load": "estimators",
     "top_outliers": "functions",

@@ -1,5 +1,8 @@
 """What farflung raises and warns about."""
 
+import contextlib
+from collections.abc import Iterator
+
 
 class InputError(ValueError):
     """The data, a file or a setting cannot be used. The message names the cause and the place."""
@@ -26,3 +29,12 @@ class RowError(InputError):
 
     def __str__(self) -> str:
         return f"row {self.row} (counted from 0) {self.problem}"
+
+
+@contextlib.contextmanager
+def rows_from(first_row: int) -> Iterator[None]:
+    """Turn the row numbers in errors about a batch into those of the whole table."""
+    try:
+        yield
+    except RowError as error:
+        raise RowError(first_row + error.row, error.problem) from None

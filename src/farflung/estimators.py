@@ -17,6 +17,7 @@ from farflung.methods.method import Method
 from farflung.model.file import load_model, save_model
 from farflung.model.model import Model
 from farflung.search import MetricLike
+from farflung.tables.frames import as_frame
 
 
 class Detector(OutlierMixin, BaseEstimator):
@@ -88,6 +89,13 @@ class Detector(OutlierMixin, BaseEstimator):
         if (scores := self.fit(X)._model.learned.scores) is None:
             return self.predict(X)
         return np.where(self._model.flags(scores), -1, 1)
+
+    def explain(self, X: Any) -> list[str]:
+        """For each row, the columns that set it apart from its neighbours, and who those are."""
+        model = self._fitted()
+        rows = model.numbers(X)
+        frame = as_frame(X if model.plan else rows)
+        return model.reasons(frame, rows, np.arange(len(rows)))
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file, atomically. The file holds real training rows."""

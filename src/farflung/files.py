@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from farflung.errors import InputError
+
 PathLike = str | os.PathLike[str]
 
 _unfinished: set[Path] = set()
@@ -45,3 +47,16 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         with contextlib.suppress(OSError):
             temporary.unlink()
         _unfinished.discard(temporary)
+
+
+def refuse_overwriting(outputs: list[PathLike | None], *inputs: PathLike) -> None:
+    """Also fail now, and not after the work, if an output has no folder to go in."""
+    written = [Path(output) for output in outputs if output is not None]
+    if len({output.resolve() for output in written}) < len(written):
+        raise InputError(f"{written[0]} is named for two outputs")
+    for output in written:
+        if output.is_dir() or not output.resolve().parent.is_dir():
+            raise InputError(f"{output}: {'it is a folder' if output.is_dir() else 'its folder does not exist'}")
+        sources = ("/dev/stdin" if str(source) == "-" else source for source in inputs)
+        if output.is_file() and any(os.path.exists(source) and output.samefile(source) for source in sources):
+            raise InputError(f"{output} is an input, and will not be overwritten; choose another name")

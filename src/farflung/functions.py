@@ -30,4 +30,4 @@ def top_outliers(
         count_self=count_self,
         n_jobs=n_jobs,
     )
-    return method.top(method.index(as_numbers(X, fewest_rows=2, flat_is_column=True)))
+    return method.ranking(method.index(as_numbers(X, fewest_rows=2, flat_is_column=True))).top

@@ -18,6 +18,7 @@ _COMMANDS = {
     "detect": "List the rows that lie farthest from the rest.",
     "fit": "Learn what is usual from a table, and save a model that judges new rows.",
     "predict": "Score new rows with a saved model.",
+    "evaluate": "Measure how well each method finds labelled outliers.",
     "info": "Describe a saved model.",
 }
 for _place, (_name, _help) in enumerate(_COMMANDS.items()):

@@ -1,21 +1,8 @@
-import numpy as np
-import polars as pl
-
-from farflung.checks import as_numbers
-from farflung.cli.options import (
-    Columns,
-    Count,
-    Data,
-    MethodName,
-    Neighbors,
-    Output,
-    Tuning,
-    refuse_overwriting,
-)
+from farflung.cli.options import Count, Data, MethodName, Neighbors, Output, Report, TableOptions, Tuning, check_outputs
 from farflung.cli.output import emit
-from farflung.cli.terminal import about, long_running, say
-from farflung.tables.plan import Plan
-from farflung.tables.read import read_table
+from farflung.cli.terminal import about, command_line, long_running, say
+from farflung.detection import find
+from farflung.tables.write import output_format
 
 
 @long_running
@@ -27,7 +14,8 @@ def detect(
     k: Neighbors = 20,
     method: MethodName = "knn",
     output: Output = None,
-    columns: Columns | None = None,
+    report: Report = None,
+    table: TableOptions | None = None,
     tuning: Tuning | None = None,
 ) -> None:
     """
@@ -36,14 +24,20 @@ def detect(
     top
         How many rows to list.
     """
-    refuse_overwriting([output], data)
-    columns = columns or Columns()
+    check_outputs(output, report, data)
+    table = table or TableOptions()
     detector = (tuning or Tuning()).method(method, n_neighbors=k, n_outliers=top)
     with about(data):
-        frame = read_table(data)
-        plan = Plan.make(frame, columns.chosen(frame.columns), columns.scale)
-        found = detector.top(detector.index(as_numbers(plan.encode(frame), fewest_rows=2)))
-    ranks = {"rank": np.arange(len(found.indices)) + 1, "row": found.indices + 1, "score": found.scores}
-    emit(pl.DataFrame(ranks).hstack(frame[found.indices]), output)
-    if found.n_tied:
-        say(f"{found.n_tied:,} more rows tie with the last one listed.")
+        findings = find(table.source(data), table.choices(), detector)
+    plan, result = findings.plan, findings.table
+    say(f"{findings.n_rows:,} rows", *(f"  {line}" for line in plan.lines()))
+    if report is not None:
+        from farflung.report import write_findings
+
+        write_findings(findings, report, data.name, command_line())
+    if output is not None and output_format(output) in (".parquet", ".xlsx", ".jsonl", ".ndjson"):
+        result = findings.typed_table()
+    id = [result.columns[4 + place] for place, column in enumerate(plan.columns) if column.name == plan.id]
+    emit([result], output, ["rank", "row", *id, "score", "why"])
+    if tied := findings.ranking.top.n_tied:
+        say(f"{tied:,} more {'row ties' if tied == 1 else 'rows tie'} with the last one listed.")

@@ -3,13 +3,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from farflung.cli.options import Columns, Count, Data, MethodName, Neighbors, Tuning, refuse_overwriting
+from farflung.cli.options import Count, Data, MethodName, Neighbors, TableOptions, Tuning
 from farflung.cli.terminal import about, long_running, say
 from farflung.errors import InputError
+from farflung.files import refuse_overwriting
 from farflung.model.file import save_model
 from farflung.model.model import Model
-from farflung.tables.plan import Plan
-from farflung.tables.read import read_table
 
 
 @long_running
@@ -22,7 +21,7 @@ def fit(
     k: Neighbors = 20,
     top: Count | None = None,
     contamination: float | None = None,
-    columns: Columns | None = None,
+    table: TableOptions | None = None,
     tuning: Tuning | None = None,
 ) -> None:
     """
@@ -38,12 +37,12 @@ def fit(
     if top is not None and contamination is not None:
         raise InputError("give --top or --contamination, not both")
     refuse_overwriting([output], data)
-    columns = columns or Columns()
+    table = table or TableOptions()
     share = {} if contamination is None else {"contamination": contamination}
     detector = (tuning or Tuning()).method(method, n_neighbors=k, n_outliers=top, **share)
     with about(data):
-        frame = read_table(data)
-        model = Model.fit(detector, frame, Plan.make(frame, columns.chosen(frame.columns), columns.scale))
+        model = Model.fit_table(detector, table.source(data), table.choices())
+    say(*model.table_plan.lines())
     save_model(model, output)
     learned = model.learned
     say(

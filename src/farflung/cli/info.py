@@ -11,7 +11,11 @@ def info(model: Path, /) -> None:
     model
         A file written by `fit`.
     """
-    description = load_model(model).description()
+    loaded = load_model(model)
+    description = loaded.description()
+    if loaded.plan:
+        del description["columns"]
+        description |= {"scale": loaded.plan.scale} | dict(line.split(": ", 1) for line in loaded.plan.lines())
     width = max(map(len, description))
     for name, value in description.items():
         text = ", ".join(value) if isinstance(value, list) else f"{value:.6g}" if isinstance(value, float) else value

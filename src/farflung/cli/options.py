@@ -1,6 +1,9 @@
 """Options that several commands share."""
 
+import csv
 import dataclasses
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -8,15 +11,24 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter, validators
 
 from farflung.errors import InputError
+from farflung.files import refuse_overwriting
 from farflung.methods import METHODS, method_named
 from farflung.methods.method import Method
+from farflung.tables.cells import Spelling
+from farflung.tables.formats import File, Reading
+from farflung.tables.plan import Choices
+from farflung.tables.source import Source
+from farflung.tables.write import output_format
 
 Count = Annotated[int, Parameter(validator=validators.Number(gte=1))]
-Data = Annotated[Path, Parameter(help="The table to read.", allow_leading_hyphen=True)]
+Data = Annotated[Path, Parameter(help="The table to read, or `-` for standard input.", allow_leading_hyphen=True)]
 Jobs = Annotated[int | None, Parameter(help="The number of threads. The default is all cores.")]
 Neighbors = Annotated[Count, Parameter(name=["-k", "--neighbors"], help="The number of neighbours.")]
 MethodName = Annotated[str, Parameter(help=f"One of {', '.join(METHODS)}.")]
-Output = Annotated[Path | None, Parameter(name=["-o", "--output"], help="Write here, and not to standard output.")]
+Output = Annotated[
+    Path | None, Parameter(name=["-o", "--output"], help="A .csv, .tsv, .jsonl, .parquet or .xlsx file to write.")
+]
+Report = Annotated[Path | None, Parameter(help="An HTML report to write.")]
 
 
 def _flag(option: str) -> str:
@@ -55,27 +67,68 @@ class Tuning(_method_options()):  # type: ignore[misc]
         return method(**self.given(), **settings)
 
 
-@Parameter(name="*", group="Columns")
+@Parameter(name="*", group="Table")
 @dataclass(kw_only=True)
-class Columns:
-    columns: Annotated[str | None, Parameter(help="Use only these columns, separated by commas.")] = None
-    ignore: Annotated[str | None, Parameter(help="Leave these columns out of the distance.")] = None
+class FileOptions:
+    sheet: Annotated[str | None, Parameter(help="The sheet of a workbook, or the array of an .npz file.")] = None
+    separator: Annotated[str | None, Parameter(help="The character between cells, or `tab` or `space`.")] = None
+    header: Annotated[Literal["yes", "no"] | None, Parameter(help="Whether a row names the columns.")] = None
+    encoding: Annotated[str | None, Parameter(help="Such as utf-8 or cp1252.")] = None
+    decimal: Annotated[Literal["point", "comma"] | None, Parameter(help="The decimal mark.")] = None
+    dates: Annotated[Literal["day-first", "month-first"] | None, Parameter(help="How to read 01/02/2024.")] = None
+
+    def reading(self, expected: Sequence[str] = ()) -> Reading:
+        separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator)
+        if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
+            raise InputError(f"--separator takes one ASCII character, `tab` or `space`; got {separator!r}")
+        header = None if self.header is None else self.header == "yes"
+        return Reading(sheet=self.sheet, separator=separator, header=header, encoding=self.encoding, expected=expected)
+
+    @property
+    def spelling(self) -> Spelling:
+        return Spelling(decimal=self.decimal, dates=self.dates)
+
+    def source(self, data: Path, expected: Sequence[str] = ()) -> Source:
+        if str(data) == "-":
+            return Source(File(sys.stdin.buffer.read(), self.reading(expected)))
+        return Source(File(data if data.is_file() else data.read_bytes(), self.reading(expected)))  # or a named pipe
+
+
+def split_commas(given: list[str] | None) -> list[str] | None:
+    """`a,b` is two values, and `"a,b"` in quotes is one."""
+    return given and [value.strip() for text in given for value in next(csv.reader([text]), []) if value.strip()]
+
+
+@Parameter(name="*", group="Table")
+@dataclass(kw_only=True)
+class TableOptions(FileOptions):
+    columns: Annotated[list[str] | None, Parameter(help="Compare only these columns, as in `a,b`.")] = None
+    ignore: Annotated[list[str] | None, Parameter(help="Leave these columns out of the distance.")] = None
+    id: Annotated[str | None, Parameter(help="The column that names the rows.")] = None
+    categories: Annotated[list[str] | None, Parameter(help="Treat these columns as categories.")] = None
+    weights: Annotated[list[str] | None, Parameter(help="Factors for columns, as in `amount=2,hour=0.5`.")] = None
     scale: Annotated[Literal["robust", "standard", "minmax", "none"], Parameter(help="How to scale.")] = "robust"
 
-    def chosen(self, names: list[str]) -> list[str]:
-        wanted, ignored = (given.split(",") if given else [] for given in (self.columns, self.ignore))
-        if unknown := [name for name in wanted + ignored if name not in names]:
-            raise InputError(f"there is no column {unknown[0]!r}")
-        return [name for name in wanted or names if name not in ignored]
+    def choices(self) -> Choices:
+        try:
+            pairs = (pair.rsplit("=", 1) for pair in split_commas(self.weights) or [])
+            weights = {name: float(weight) for name, weight in pairs}
+        except ValueError:
+            raise InputError(f"--weights takes COLUMN=NUMBER; got {','.join(self.weights or [])!r}") from None
+        columns, ignore, categories = map(split_commas, (self.columns, self.ignore, self.categories))
+        return Choices(
+            columns=columns,
+            ignore=ignore,
+            id=self.id,
+            categories=categories,
+            scale=self.scale,
+            weights=weights,
+            decimal=self.decimal,
+            dates=self.dates,
+        )
 
 
-def refuse_overwriting(outputs: list[Path | None], *inputs: Path) -> None:
-    """Also fail now, and not after the work, if an output has no folder to go in."""
-    written = [output for output in outputs if output is not None]
-    if len({output.resolve() for output in written}) < len(written):
-        raise InputError(f"{written[0]} is named for two outputs")
-    for output in written:
-        if output.is_dir() or not output.resolve().parent.is_dir():
-            raise InputError(f"{output}: {'it is a folder' if output.is_dir() else 'its folder does not exist'}")
-        if output.is_file() and any(source.exists() and output.samefile(source) for source in inputs):
-            raise InputError(f"{output} is an input, and will not be overwritten; choose another name")
+def check_outputs(output: Path | None, report: Path | None, *inputs: Path) -> None:
+    refuse_overwriting([output, report], *inputs)
+    if output is not None:
+        output_format(output)

@@ -1,6 +1,7 @@
 """Results: a readable table on a terminal, CSV in a pipe, or a file."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 import polars as pl
@@ -9,20 +10,41 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from farflung.cli.terminal import harmless
-from farflung.files import replacing
+from farflung.cli.terminal import harmless, say
+from farflung.tables.numbers import show_number
+from farflung.tables.write import csv_bytes, write_table
+
+_MOST_SHOWN = 1000
 
 
-def emit(result: pl.DataFrame, output: Path | None) -> None:
+def _cell(name: str, value: object) -> Text:
+    text = "" if value is None else show_number(float(f"{value:.4g}")) if isinstance(value, float) else str(value)
+    text = text.lower() if isinstance(value, bool) else text
+    return Text("\n".join(map(harmless, text.split(" | ") if name == "why" else [text])))
+
+
+def show(result: pl.DataFrame) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for name, dtype in result.schema.items():
+        table.add_column(Text(harmless(name)), justify="right" if dtype.is_numeric() else "left", overflow="fold")
+    for row in result.head(_MOST_SHOWN).iter_rows():
+        table.add_row(*map(_cell, result.columns, row))
+    Console().print(table)
+
+
+def emit(batches: Iterable[pl.DataFrame], output: Path | None, on_screen: list[str] | None = None) -> None:
+    """`on_screen` are the columns that a terminal has room for."""
     if output is not None:
-        with replacing(output) as stream:
-            result.write_csv(stream)
+        write_table(batches, output)
     elif sys.stdout.isatty():
-        table = Table(box=box.SIMPLE_HEAD)
-        for name in result.columns:
-            table.add_column(Text(harmless(name)))
-        for row in result.iter_rows():
-            table.add_row(*(Text(f"{cell:.4g}" if isinstance(cell, float) else harmless(str(cell))) for cell in row))
-        Console().print(table)
+        shown, rows = [], 0
+        for batch in batches:
+            shown += [batch[on_screen or batch.columns]] if rows < _MOST_SHOWN else []
+            rows += len(batch)
+        show(pl.concat(shown, how="vertical_relaxed"))
+        if rows > _MOST_SHOWN:
+            say(f"{rows - _MOST_SHOWN:,} more rows are not shown; write them all with -o.")
     else:
-        sys.stdout.write(result.write_csv())
+        for number, batch in enumerate(batches):
+            sys.stdout.buffer.write(csv_bytes(batch, header=number == 0))
+        sys.stdout.buffer.flush()

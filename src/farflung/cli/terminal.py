@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import re
+import shlex
 import sys
 import time
 import warnings
@@ -15,7 +16,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from farflung import progress
-from farflung.errors import InputError, ModelFileError, RowError
+from farflung.errors import FarflungWarning, InputError, ModelFileError, RowError
 from farflung.files import discard_unfinished
 
 Arguments = ParamSpec("Arguments")
@@ -42,6 +43,7 @@ def fail(message: str) -> NoReturn:
 @contextlib.contextmanager
 def about(source: object) -> Iterator[None]:
     """Name the file in errors about its contents, and count its rows from 1."""
+    source = "standard input" if str(source) == "-" else source
     try:
         yield
     except ModelFileError:
@@ -88,8 +90,18 @@ def compile_notice() -> Iterator[None]:
             warm_up()
 
 
+_NOTES: set[str] = set()
+_MOST_NOTES = 20
+
+
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    say(f"farflung: note: {message}")
+    if str(message) not in _NOTES and len(_NOTES) <= _MOST_NOTES:
+        _NOTES.add(str(message))
+        say(f"farflung: note: {message if len(_NOTES) <= _MOST_NOTES else 'further notes are left out'}")
+
+
+def command_line() -> str:
+    return shlex.join(["farflung", *sys.argv[1:]])
 
 
 def long_running(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
@@ -97,6 +109,7 @@ def long_running(command: Callable[Arguments, None]) -> Callable[Arguments, None
 
     def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
         warnings.showwarning = _show_warning
+        warnings.simplefilter("always", FarflungWarning)
         with compile_notice(), _progress_bar():
             command(*args, **kwargs)
 

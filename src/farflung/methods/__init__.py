@@ -1,8 +1,10 @@
 """Outlier methods. They know nothing of which index ran, of files or of scikit-learn."""
 
 from importlib import import_module
+from typing import Any
 
 from farflung.checks import check_choice
+from farflung.errors import InputError
 from farflung.methods.method import Method
 
 # The registry. A line here makes a method an estimator and a --method of every command.
@@ -22,6 +24,13 @@ METHODS: dict[str, type[Method]] = {}
 for _module, _name in (entry.split(".") for entry in _REGISTRY):
     _method = getattr(import_module(f"{__name__}.{_module}"), _name)
     METHODS[_method.name] = _method
+
+
+def make_method(name: str, **settings: Any) -> Method:
+    method = method_named(name)
+    if foreign := settings.keys() - method.option_docs().keys():
+        raise InputError(f"{min(foreign)} is not an option of {method.name}")
+    return method(**settings)
 
 
 def method_named(name: str) -> type[Method]:

@@ -12,7 +12,7 @@ from farflung.checks import check_number
 from farflung.methods.cut import Cut
 from farflung.methods.graph import Graph
 from farflung.methods.knn import KNN
-from farflung.methods.method import Learned, Method, Scorer, TopOutliers
+from farflung.methods.method import Learned, Method, Ranking, Scorer
 from farflung.search import Index, Weight
 
 
@@ -44,5 +44,5 @@ class DBOutlier(Method):
     def score_graph(self, graph: Graph) -> Array:
         return graph.kth
 
-    def top(self, index: Index) -> TopOutliers:
-        return KNN(self.n_neighbors, n_outliers=self.outliers_for(len(index.rows)), aggregate="kth").top(index)
+    def ranking(self, index: Index) -> Ranking:
+        return KNN(self.n_neighbors, n_outliers=self.outliers_for(len(index.rows)), aggregate="kth").ranking(index)

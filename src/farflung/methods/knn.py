@@ -7,7 +7,7 @@ import numpy as np
 from farflung.arrays import Array
 from farflung.checks import check_choice
 from farflung.methods.graph import Graph
-from farflung.methods.method import Learned, Method, Scorer, TopOutliers
+from farflung.methods.method import Learned, Method, Ranking, Scorer, TopOutliers
 from farflung.methods.top import find_leaders
 from farflung.search import Index, Weight
 
@@ -55,7 +55,7 @@ class KNN(Method):
     def score_graph(self, graph: Graph) -> Array:
         return graph.each(lambda part: part.weights(graph.k - bool(self.count_self), self.aggregate == "kth"))
 
-    def top(self, index: Index) -> TopOutliers:
-        n = self.outliers_for(len(index.rows))
-        leaders = find_leaders(index, self.weight(self.neighbors_for(len(index.rows))), n)
-        return TopOutliers.first_of(*leaders.ranked(index), n)
+    def ranking(self, index: Index) -> Ranking:
+        n, weight = self.outliers_for(len(index.rows)), self.weight(self.neighbors_for(len(index.rows)))
+        top = TopOutliers.first_of(*find_leaders(index, weight, n).ranked(index), n)
+        return Ranking(top, weight.k, lambda rows: index.weights(index.rows[rows], weight))

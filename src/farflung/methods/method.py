@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,12 @@ class TopOutliers:
     def first_of(rows: Array, scores: Array, n: int) -> "TopOutliers":
         """From a ranking that ends with the last row tied with the n-th."""
         return TopOutliers(rows[:n].copy(), scores[:n].copy(), float(scores[n - 1]), len(rows) - n)
+
+
+class Ranking(NamedTuple):
+    top: TopOutliers
+    k: int
+    score_rows: Callable[[Array], Array]  # by row number
 
 
 @dataclass
@@ -137,11 +143,19 @@ class Method(ABC):
         """Score the queries of a graph."""
         raise InputError(f"{self.name} does not score a neighbour graph; fit it on the table")
 
-    def top(self, index: Index) -> TopOutliers:
-        """The n highest-scoring rows."""
-        scores = self.learn(index).scores
+    def ranking(self, index: Index) -> Ranking:
+        learned = self.learn(index)
+        scores = learned.scores
         assert scores is not None
         n = self.outliers_for(len(scores))
         leaders = np.flatnonzero(scores >= np.partition(scores, -n)[-n])
         leaders = leaders[np.argsort(-scores[leaders], kind="stable")]
-        return TopOutliers.first_of(leaders, scores[leaders], n)
+        return Ranking(TopOutliers.first_of(leaders, scores[leaders], n), learned.k, scores.take)
+
+    def peers(self, index: Index, k: int, rows: Array) -> list[Array]:
+        """For each of some rows, the numbers of the indexed rows that it is compared with, nearest first."""
+        peers = [rows] * len(rows)
+        for part in index.nearest(rows, k, ties=False):
+            for query, positions in zip(part.queries, np.split(part.positions, part.offsets[1:-1]), strict=True):
+                peers[query] = index.first[positions]
+        return peers

@@ -11,6 +11,7 @@ import zipfile
 from typing import Any, BinaryIO
 
 import numpy as np
+import polars as pl
 
 from farflung.arrays import Array
 from farflung.checks import as_numbers, check_count
@@ -57,6 +58,7 @@ def save_model(model: Model, path: PathLike) -> None:
         "outliers": learned.outliers,
         "scores": learned.scores,
         "support": learned.support,
+        "ids": None if model.ids is None else np.frombuffer(json.dumps(model.ids.to_list()).encode(), np.uint8),
         **{f"by_row/{name}": values for name, values in learned.by_row.items()},
     }
     with replacing(path) as stream:
@@ -133,5 +135,8 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     width = plan.width if plan else len(header["columns"] or rows[0])
     if learned.k > len(rows) or width != rows.shape[1] or any(array.shape != rows.shape[:1] for array in per_row):
         raise ValueError("its parts do not fit together")
+    ids = pl.Series(json.loads(arrays["ids"].tobytes()), dtype=pl.String) if "ids" in arrays else None
+    if ids is not None and len(ids) != len(rows):
+        raise ValueError("its identifiers do not fit its rows")
     metric = metric_for(method.metric, header["metric_params"], rows)
-    return Model(method, metric, rows, learned, header["n_trained"], header["columns"], plan)
+    return Model(method, metric, rows, learned, header["n_trained"], header["columns"], plan, ids)

@@ -2,16 +2,27 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from farflung.arrays import Array
 from farflung.checks import as_numbers, column_names
-from farflung.errors import InputError
+from farflung.errors import InputError, rows_from
 from farflung.methods.method import Learned, Method, Scorer
+from farflung.model.reasons import explain, row_names
 from farflung.search import Index, Metric, build_index, thread_count
-from farflung.tables.plan import Plan
+from farflung.tables.cells import Spelling, generated_name
+from farflung.tables.frames import as_frame
+from farflung.tables.plan import Choices, Plan
+from farflung.tables.source import Source
+
+
+class Verdicts(NamedTuple):
+    rows: Array  # as numbers
+    scores: Array
+    flags: Array
 
 
 @dataclass
@@ -23,23 +34,36 @@ class Model:
     n_trained: int
     columns: list[str] | None = None
     plan: Plan | None = None  # how a user's table becomes numbers, if it is not taken as it is
+    ids: pl.Series | None = None  # of the kept rows
 
     @staticmethod
-    def fit(method: Method, table: Any, plan: Plan | None = None) -> "Model":
-        rows = as_numbers(plan.encode(table) if plan else table, fewest_rows=2)
+    def fit(method: Method, table: Any) -> "Model":
+        """On numbers, taken as they are."""
+        rows = as_numbers(table, fewest_rows=2)
+        # The caller may change their array later. A read-only mapped file may be too large to copy.
+        is_mapped = isinstance(table, np.memmap) and not table.flags.writeable
+        is_ours = isinstance(table, np.ndarray) and not np.may_share_memory(rows, table)
+        return Model._trained(method, rows, column_names(table), copy=not (is_mapped or is_ours))
+
+    @staticmethod
+    def fit_table(method: Method, source: Source, choices: Choices) -> "Model":
+        """On any table, through a plan."""
+        plan = source.plan(choices)
+        model = Model._trained(method, source.encode(plan, choices.spelling), plan.names, copy=False)
+        model.plan = plan
+        if plan.id is not None:
+            support = model.learned.support
+            model.ids = (source.column(plan.id) if support is None else source.take(support)[plan.id]).cast(pl.String)
+        return model
+
+    @staticmethod
+    def _trained(method: Method, rows: Array, columns: list[str] | None, copy: bool) -> "Model":
         index = method.index(rows)
         learned = method.learn(index)
         if learned.support is not None:
-            kept = rows[learned.support]
-        else:
-            # The caller may change their array later. A read-only mapped file may be too large to copy.
-            is_mapped = isinstance(table, np.memmap) and not table.flags.writeable
-            is_ours = plan is not None or (isinstance(table, np.ndarray) and not np.may_share_memory(rows, table))
-            kept = rows if is_mapped or is_ours else index.own_rows()
-        columns = plan.names if plan else column_names(table)
-        model = Model(method, index.metric, kept, learned, len(rows), columns, plan)
-        if learned.support is None:
-            model.index = index
+            return Model(method, index.metric, rows[learned.support], learned, len(rows), columns)
+        model = Model(method, index.metric, index.own_rows() if copy else rows, learned, len(rows), columns)
+        model.index = index
         return model
 
     def __getstate__(self) -> dict[str, Any]:
@@ -61,7 +85,7 @@ class Model:
     def numbers(self, table: Any) -> Array:
         """New rows as the model sees them. Columns are matched by name where both sides have names."""
         if self.plan:
-            return self.plan.encode(table)
+            return self.plan.encode(as_frame(table))
         if self.columns and (names := column_names(table)) and names != self.columns:
             if missing := [name for name in self.columns if name not in names]:
                 raise InputError(f"the model needs the column {missing[0]!r}, and the table has {names}")
@@ -76,11 +100,41 @@ class Model:
 
     def scores(self, table: Any, exact: bool = True) -> Array:
         """Each row's score. Unless `exact`, an inlier's may be any larger number that is not flagged either."""
-        rows = self.numbers(table)
+        return self._scores(self.numbers(table), exact)
+
+    def _scores(self, rows: Array, exact: bool = True) -> Array:
         return self._scorer(rows, 0.0 if exact else self.learned.cut.lowest_flagged) if len(rows) else np.empty(0)
 
     def flags(self, scores: Array) -> Array:
         return scores >= self.learned.cut.lowest_flagged
+
+    @cached_property
+    def table_plan(self) -> Plan:
+        """The plan for a file or a request. A model of plain numbers takes its columns as they are."""
+        return self.plan or Plan.as_they_are(self.columns or [generated_name(place) for place in range(self.width)])
+
+    def judge(
+        self, frame: pl.DataFrame, spelling: Spelling | None = None, first_row: int = 0, strict: bool = False
+    ) -> Verdicts:
+        """Score a batch of a file, a stream or a request."""
+        rows = self.table_plan.encode(frame, spelling, first_row, strict)
+        with rows_from(first_row):
+            scores = self._scores(rows)
+        return Verdicts(rows, scores, self.flags(scores))
+
+    def reasons(self, frame: pl.DataFrame, rows: Array, chosen: Array, private: bool = False) -> list[str]:
+        """Why some rows of a batch, given as cells and as numbers, stand out. If `private`, no training row shows."""
+        if not len(chosen):
+            return []
+        peers = self.method.peers(self.index, self.learned.k, rows[chosen])
+        names = None if private else self._names
+        return explain(self.table_plan, frame[chosen], rows[chosen], self.rows, peers, names)
+
+    def _names(self, kept: Array) -> list[str]:
+        numbers = kept if self.learned.support is None else self.learned.support[kept]
+        return row_names(
+            numbers + (self.plan is not None), None if self.ids is None else self.ids[kept], "training row"
+        )
 
     def description(self) -> dict[str, Any]:
         """What the model is, without any training row."""

@@ -1,0 +1,58 @@
+"""Why a row stands out, in the table's own units. The neighbours' values are read back from their coordinates."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from farflung.arrays import Array
+from farflung.tables.cells import shorten
+from farflung.tables.plan import Plan
+
+_MOST_COLUMNS = 3
+_NAMED_NEIGHBORS = 3
+_LEAST_SHARE = 0.25  # of the leading column's part in the distance
+
+
+def row_names(numbers: Array, ids: pl.Series | None, word: str = "row") -> list[str]:
+    given = [None] * len(numbers) if ids is None else ids.to_list()
+    return [f"{word} {number}" if id is None else shorten(id) for number, id in zip(numbers, given, strict=True)]
+
+
+def column_shares(plan: Plan, row: Array, peers: Array) -> Array:
+    """Each compared column's share of the squared distance from a row to the middle of its peers."""
+    gaps = np.abs(np.median(peers, axis=0) - row)
+    squares = (gaps / (gaps.max() or 1)) ** 2
+    return np.add.reduceat(squares, [axes.start for _, axes in plan.used]) / (squares.sum() or 1)
+
+
+def explain(
+    plan: Plan,
+    frame: pl.DataFrame,
+    rows: Array,
+    table: Array,
+    peers: list[Array],
+    names: Callable[[Array], list[str]] | None,
+) -> list[str]:
+    """A reason for each row, given as cells and as numbers, against its `peers` among the rows of `table`.
+
+    Without `names` for the peers, nothing about them is told.
+    """
+    cells = plan.select(frame)
+    named = iter(names(np.concatenate([some[:_NAMED_NEIGHBORS] for some in peers])) if names else [])
+    reasons = []
+    for number, (row, some) in enumerate(zip(rows, peers, strict=True)):
+        others = table[some].astype(np.float64)
+        shares = column_shares(plan, row, others)
+        clauses = []
+        for place in np.argsort(-shares, kind="stable")[:_MOST_COLUMNS].tolist():
+            if shares[place] > _LEAST_SHARE * shares.max():
+                column, axes = plan.used[place]
+                weight = plan.weights.get(column.name, 1)
+                mine, theirs = column.contrast(cells[place][number], row[axes] / weight, others[:, axes] / weight)
+                clauses.append(f"{column.name} {mine}" + (f"; its neighbours {theirs}" if names else ""))
+        clauses = clauses or ["no column sets it apart from its neighbours"]
+        if names:
+            clauses.append("nearest: " + ", ".join(next(named) for _ in some[:_NAMED_NEIGHBORS]))
+        reasons.append(" | ".join(clauses))
+    return reasons

@@ -1,0 +1,252 @@
+"""A reader for each file format. Each yields the table in batches."""
+
+import gzip
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, TextIO, cast
+
+import charset_normalizer
+import numpy as np
+import polars as pl
+
+from farflung.checks import warn
+from farflung.errors import InputError
+from farflung.tables.cells import find_name, shorten
+from farflung.tables.delimited import blocks_of, find_dialect, read_arff_header, read_head, read_records
+from farflung.tables.frames import as_frame, flattened, frame_of
+from farflung.tables.layout import HEAD_ROWS, MOST_COLUMNS, find_layout
+
+Batches = Iterator[pl.DataFrame]
+
+_CELLS_A_BATCH = 1 << 21
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """What a user says of a file, where it leaves something open."""
+
+    sheet: str | None = None
+    separator: str | None = None
+    header: bool | None = None
+    encoding: str | None = None
+    expected: Sequence[str] = ()  # the columns that a model needs
+
+
+@dataclass
+class File:
+    """A path, or the bytes of standard input."""
+
+    content: Path | bytes
+    reading: Reading
+    comma_separated: bool = False
+    may_lack_columns: bool = False  # a JSON record leaves out what it has no value for
+
+    def _open(self) -> BinaryIO:
+        raw = io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content.open("rb")
+        is_zipped = raw.read(2) == b"\x1f\x8b"
+        raw.seek(0)
+        if not is_zipped:
+            return raw
+        with raw:
+            return cast(
+                BinaryIO, gzip.open(io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content)
+            )
+
+    def _text(self, stream: BinaryIO) -> TextIO:
+        encoding = self.reading.encoding
+        if encoding is None:
+            # ASCII says nothing about the encoding, so the library is shown the first stretch that is not.
+            stretches = iter(lambda: stream.read(1 << 16) + stream.readline(1 << 16), b"")
+            telling = next((part for part in stretches if not part.isascii() or b"\0" in part), b"")
+            encoding = encoding_of(telling)
+            stream.seek(0)
+        try:
+            return io.TextIOWrapper(stream, encoding)
+        except LookupError:
+            raise InputError(f"there is no encoding {encoding!r}") from None
+
+    def batches(self) -> Batches:
+        try:
+            with self._open() as stream:
+                start = stream.read(8)
+                stream.seek(0)
+                yield from self._reader(start, stream)(stream)
+        except UnicodeError as error:
+            raise InputError(
+                f"it is not all in one encoding ({shorten(error, 90)}); name one with --encoding"
+            ) from None
+        except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+            raise InputError(f"it is damaged ({error})") from None
+
+    def _reader(self, start: bytes, stream: BinaryIO) -> Callable[[BinaryIO], Batches]:
+        """By content, since extensions are often wrong."""
+        if start.startswith(b"PAR1"):
+            return self._parquet
+        if start.startswith(b"\x93NUMPY"):
+            return self._numpy
+        if start.startswith(b"PK\x03\x04"):
+            is_numpy = all(name.endswith(".npy") for name in zipfile.ZipFile(stream).namelist())
+            stream.seek(0)
+            return self._numpy if is_numpy else self._excel
+        return self._excel if start.startswith(b"\xd0\xcf\x11\xe0") else self._lines
+
+    def _lines(self, stream: BinaryIO) -> Batches:
+        text, reading = self._text(stream), self.reading
+        head = read_head(text)
+        if any("\0" * 3 in line for line in head):
+            raise InputError("it is not text, nor a Parquet, Excel or NumPy file")
+        opening = next(
+            (line.strip().lower() for line in head if line.strip() and line[0] != "%"),
+            "@relation" * bool(head and head[0][0] == "%"),
+        )
+        if opening.startswith(("{", "[{")) or opening == "[":
+            self.may_lack_columns = True
+            text.seek(0)
+            yield from _json(text, is_array=opening[0] == "[")
+        elif opening.startswith("@relation"):
+            text.seek(0)
+            self.comma_separated = True
+            yield from read_records(text, *read_arff_header(text))
+        else:
+            dialect, skipped = find_dialect(head, reading.separator, reading.header, reading.expected)
+            self.comma_separated = dialect.separator == ","
+            yield from read_records(text, dialect, skipped, "".join(head[skipped:]))
+
+    def _parquet(self, stream: BinaryIO) -> Batches:
+        try:
+            is_plain = isinstance(self.content, Path) and not isinstance(stream, gzip.GzipFile)
+            table = pl.scan_parquet(cast(Path, self.content) if is_plain else stream.read(), glob=False)
+            rows, step = table.select(pl.len()).collect().item(), 1 + 4 * _CELLS_A_BATCH // len(table.collect_schema())
+            for start in range(0, max(rows, 1), step):
+                yield as_frame(table.slice(start, step))
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, ZeroDivisionError) as error:
+            raise InputError(f"it cannot be read as Parquet ({str(error).splitlines()[0]})") from None
+
+    def _numpy(self, stream: BinaryIO) -> Batches:
+        try:
+            loaded = np.load(stream, allow_pickle=False)
+            arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+        except Exception as error:  # NumPy's header parser raises many kinds
+            raise InputError(f"it cannot be read as a NumPy file ({shorten(error, 120)})") from None
+        tables = [name for name, array in arrays.items() if array.ndim != 1 and array.shape[1:] != (1,) and array.ndim]
+        if self.reading.sheet or len(tables) > 1:
+            tables = [_chosen("array", tables, self.reading.sheet)]
+        rows = len(arrays[tables[0]]) if tables else max(map(np.size, arrays.values()), default=0)
+        beside = {
+            name or "column_1": array.ravel()
+            for name, array in arrays.items()
+            if array.size == rows and name not in tables
+        }
+        step = 1 + _CELLS_A_BATCH * rows // max(1, sum(map(np.size, arrays.values())))
+        for start in range(0, max(rows, 1), step):
+            parts = [as_frame(arrays[name][start : start + step]) for name in tables]
+            for name, array in beside.items():
+                some = array[start : start + step]
+                parts.append(
+                    as_frame(some) if array.dtype.names else as_frame(some[:, None]).rename({"column_1": name})
+                )
+            yield pl.DataFrame([column for part in parts for column in part])
+
+    def _excel(self, stream: BinaryIO) -> Batches:
+        import fastexcel
+
+        try:
+            book = fastexcel.read_excel(stream.read())
+            sheet = self._sheet(book)
+            head = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string").to_polars()
+            rows = [[cell or "" for cell in row] for row in head.iter_rows()]
+            names, first_row = find_layout(rows, self.reading.header, self.reading.expected)
+            if first_row >= len(head):
+                yield pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+                return
+            frame = book.load_sheet(sheet, header_row=None, skip_rows=first_row, schema_sample_rows=None).to_polars()
+        except fastexcel.FastExcelError as error:
+            raise InputError(f"it cannot be read as a workbook ({str(error).splitlines()[0]})") from None
+        yield as_frame(pl.DataFrame([_as_shown(column).alias(name) for column, name in zip(frame, names, strict=True)]))
+
+    def _sheet(self, book: Any) -> str:
+        if self.reading.sheet or len(book.sheet_names) == 1:
+            return _chosen("sheet", book.sheet_names, self.reading.sheet or book.sheet_names[0])
+        sheets = (book.load_sheet(name, header_row=None, dtypes="string") for name in book.sheet_names)
+        cells = {sheet.name: sheet.height * sheet.width for sheet in sheets}
+        large = [name for name in cells if 5 * cells[name] >= max(cells.values())]
+        if len(large) == 1 and sum(map(bool, cells.values())) > 1:
+            warn(f"reading the sheet {large[0]!r}, which is by far the largest; choose another with --sheet")
+        return large[0] if len(large) == 1 else _chosen("sheet", large, None)
+
+
+def encoding_of(sample: bytes) -> str:
+    sample += b"\0" * (len(sample) % 2 if sample.endswith(b"\0\n") else 0)  # the rest of a UTF-16 line end
+    guess = charset_normalizer.from_bytes(sample, threshold=1.0, cp_isolation=_ENCODINGS).best()
+    if guess is None:
+        raise InputError("it is not text in a common encoding; name one with --encoding")
+    return "utf_8_sig" if guess.encoding == "utf_8" else guess.encoding
+
+
+def _chosen(kind: str, names: list[str], wanted: str | None) -> str:
+    if wanted and (found := find_name(wanted, names)):
+        return found
+    if wanted and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    problem = f"it has no {kind} {wanted!r}" if wanted else f"it has several {kind}s"
+    raise InputError(f"{problem}; choose one of {', '.join(map(repr, names))} with --sheet")
+
+
+def _as_shown(column: pl.Series) -> pl.Series:
+    """Excel keeps whole numbers as floats, and dates and times as moments."""
+    if column.dtype == pl.Float64 and ((column % 1 == 0) & (column.abs() < 2**53)).all():
+        return column.cast(pl.Int64)
+    if column.dtype == pl.Datetime and (column.dt.year() < 1900).all():
+        return column.dt.time()
+    if column.dtype == pl.Datetime and (column == column.dt.truncate("1d")).all():
+        return column.dt.date()
+    return column
+
+
+def json_record(line: str) -> dict[str, Any]:
+    """One line of JSON Lines. The error's text follows the words "line N"."""
+    try:
+        return _object(json.loads(line))
+    except InputError as error:
+        raise InputError(f"is not a usable record: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"is not valid JSON ({getattr(error, 'msg', 'too long or too deep')})") from None
+
+
+def _object(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InputError('expected an object such as {"column": 1}')
+    return flattened(value)
+
+
+def _json(text: TextIO, is_array: bool) -> Batches:
+    names: dict[str, None] = {}
+
+    def batch(records: list[dict[str, Any]]) -> pl.DataFrame:
+        names.update(dict.fromkeys(name for record in records for name in record))
+        if len(names) > MOST_COLUMNS or len(names) * len(records) > 100 * sum(map(len, records)) + 10**6:
+            raise InputError(f"its records have {len(names):,} different keys, too many to be a table")
+        return frame_of(records, names)
+
+    if is_array:
+        try:
+            yield batch([_object(value) for value in json.load(text)])
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise InputError(f"it is not valid JSON ({error})") from None
+        return
+    number = 0
+    for block in blocks_of(text):
+        records = []
+        for line in block[:-1].split("\n"):
+            number += 1
+            try:
+                records += [json_record(line)] if line.strip() else []
+            except InputError as error:
+                raise InputError(f"line {number} {error}") from None
+        yield batch(records)

@@ -1,0 +1,102 @@
+"""Tables in memory, of any make, as polars frames of simple columns."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from farflung.errors import InputError
+from farflung.tables.cells import generated_name, unique_names
+
+DEEPEST_NESTING = 16
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, list | dict | bool):
+        return json.dumps(value, ensure_ascii=False, default=str).encode(errors="replace").decode()
+    return None if value is None else str(value).encode(errors="replace").decode()
+
+
+def series_of(name: str, values: Sequence[Any]) -> pl.Series:
+    """Python values as numbers if they all are, and else as text."""
+    kinds = set(map(type, values)) - {type(None)}
+    try:
+        if kinds <= {int, float}:
+            return pl.Series(name, values, pl.Int64 if kinds == {int} else pl.Float64)
+        if kinds == {str}:
+            return pl.Series(name, values, pl.String)
+    except (TypeError, OverflowError, UnicodeError):  # an integer too large, or half a surrogate pair
+        pass
+    return pl.Series(name, [_text(value) for value in values], pl.String)
+
+
+def flattened(record: dict[str, Any], depth: int = 0) -> dict[str, Any]:
+    """A JSON object with its inner objects' fields as `outer.inner`."""
+    if dict not in map(type, record.values()):
+        return record
+    if depth == DEEPEST_NESTING:
+        raise InputError(f"objects are nested more than {DEEPEST_NESTING} deep")
+    flat: dict[str, Any] = {}
+    for name, value in record.items():
+        inner = flattened(value, depth + 1) if isinstance(value, dict) else None
+        flat |= {name: value} if inner is None else {f"{name}.{key}": cell for key, cell in inner.items()}
+    return flat
+
+
+def frame_of(records: list[dict[str, Any]], names: Iterable[str]) -> pl.DataFrame:
+    return pl.DataFrame([series_of(_text(name) or "", [record.get(name) for record in records]) for name in names])
+
+
+def _simple(column: pl.Series) -> list[pl.Series]:
+    dtype = column.dtype
+    if isinstance(dtype, pl.Struct):
+        return [s for inner in column.struct.unnest() for s in _simple(inner.alias(f"{column.name}.{inner.name}"))]
+    if dtype == pl.Duration:
+        return [column.dt.total_microseconds() / 1e6]
+    if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
+        return [series_of(column.name, column.to_list())]
+    return [column.cast(pl.String) if dtype in (pl.Categorical, pl.Enum, pl.Null) else column]
+
+
+def _from_pandas(name: str, column: Any) -> pl.Series:
+    if column.dtype.kind == "M":
+        return pl.Series(name, column.dt.tz_localize(None).to_numpy("datetime64[us]"))
+    if column.dtype.kind == "m":
+        return pl.Series(name, column.dt.total_seconds().to_numpy())
+    if column.dtype.kind in "iuf" and (column.dtype.kind == "f" or not column.hasnans):
+        return pl.Series(
+            name, column.to_numpy(np.float64, na_value=np.nan) if column.dtype.kind == "f" else column.to_numpy()
+        )
+    return series_of(name, column.astype(object).where(column.notna(), None).tolist())
+
+
+def as_frame(table: Any) -> pl.DataFrame:
+    """From a polars or pandas frame, an Arrow table, an array, or a list of rows or of dicts."""
+    if isinstance(table, pl.LazyFrame):
+        table = table.collect()
+    if hasattr(table, "iloc") and table.ndim == 2:
+        columns = enumerate(unique_names(table.columns))
+        return pl.DataFrame([_from_pandas(name, table.iloc[:, place]) for place, name in columns])
+    if isinstance(table, pl.DataFrame | dict) or hasattr(table, "column_names"):
+        simple = [simple for column in pl.DataFrame(table).get_columns() for simple in _simple(column)]
+        return pl.DataFrame(
+            [s.alias(name) for s, name in zip(simple, unique_names(s.name for s in simple), strict=True)]
+        )
+    if isinstance(table, list) and table and all(isinstance(row, dict) for row in table):
+        records = [flattened(row) for row in table]
+        return frame_of(records, dict.fromkeys(name for record in records for name in record))
+    if hasattr(table, "toarray"):
+        raise InputError("sparse matrices are not supported; convert with X.toarray()")
+    array = np.array(table, object) if isinstance(table, list) else np.asarray(table)
+    if array.dtype.names:
+        return as_frame({name: array[name] for name in array.dtype.names})
+    if array.ndim != 2 or array.dtype.kind == "c":
+        raise InputError(
+            f"expected a table of real values in rows and columns, got {array.dtype} of shape {array.shape}"
+        )
+    if array.dtype.kind in "iuf":
+        array = array.astype(np.float64 if array.dtype.kind == "f" else array.dtype.newbyteorder("="), copy=False)
+        return pl.DataFrame([pl.Series(generated_name(place), column) for place, column in enumerate(array.T)])
+    return pl.DataFrame([series_of(generated_name(place), column.tolist()) for place, column in enumerate(array.T)])

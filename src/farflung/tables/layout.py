@@ -1,0 +1,101 @@
+"""Finding the header and the first data row among a file's first rows."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from farflung.checks import warn
+from farflung.errors import InputError
+from farflung.tables.cells import MISSING_VALUE, generated_name, name_key, tidy, unique_names
+from farflung.tables.numbers import looks_like_value
+
+HEAD_ROWS = 200
+MOST_COLUMNS = 20_000
+
+
+class Layout(NamedTuple):
+    names: list[str]
+    first_row: int  # of data
+
+
+def is_comment(row: Sequence[str]) -> bool:
+    return bool(row) and row[0].startswith("#") and not any(row[1:])
+
+
+def find_layout(rows: list[list[str]], header: bool | None = None, expected: Sequence[str] = ()) -> Layout:
+    """`expected` are names that a model needs; a row that has them is the header, whatever it looks like."""
+    rows = [[] if is_comment(row) else [cell.strip() for cell in row] for row in rows]
+    filled = [sum(map(bool, row)) for row in rows]
+    if not any(filled):
+        raise InputError("it is empty")
+    body = [row for row, count in zip(rows, filled, strict=True) if count]
+    body = body[len(body) // 2 :]
+    width = sorted(map(len, body))[len(body) // 2]
+    if width > MOST_COLUMNS:
+        raise InputError(f"it has {width:,} columns, and the limit for text is {MOST_COLUMNS:,}; use a .npy file")
+    usual = sorted(sum(map(bool, row)) for row in body)[len(body) // 2]
+    wide = [i for i, row in enumerate(rows) if filled[i] > usual / 2 and len(row) >= width - (width > 2)]
+    value_columns = [place for place in range(width) if _mostly_values([row[place : place + 1] for row in body[:20]])]
+
+    def is_labels(number: int) -> bool:
+        cells = [cell for place in value_columns for cell in rows[number][place : place + 1] if not _is_missing(cell)]
+        return 2 * sum(not looks_like_value(cell) for cell in cells) > len(cells)
+
+    def with_header(number: int, first_row: int) -> Layout:
+        names = rows[number] + [""] * (width - len(rows[number]))
+        if len(rows[number]) == width - 1 and all(row[-1] for row in body):  # as R writes row names
+            names = ["", *rows[number]]
+        return Layout(unique_names([names[0].removeprefix("# "), *names[1:]]), first_row)
+
+    keys = {name_key(name) for name in expected}
+    named = [i for i in range(min(len(rows), 50)) if keys and 2 * len(keys & set(map(name_key, rows[i]))) > len(keys)]
+    first_data = next(
+        (i for i in wide if not is_labels(i) and i not in named and _starts_run(i, wide, is_labels)), len(rows)
+    )
+    above = [i for i in wide if i < first_data]
+    if header is False or (
+        header is None and not named and expected and expected[0].startswith("column_") and not above
+    ):
+        return Layout([generated_name(place) for place in range(width)], wide[0])
+    if not above:
+        if header or named or _is_header(rows[wide[0]], [rows[i] for i in wide[1:]], value_columns):
+            return with_header(start := (named or wide)[0], start + 1)
+        return Layout([generated_name(place) for place in range(width)], wide[0])
+
+    last = above[-1]
+    if len(above) > 1 and above[-2] == last - 1:  # a row of groups above the names, or of units below them
+        upper, lower = ({cell for cell in rows[i] if cell} for i in (last - 1, last))
+        is_units = last - 1 in named or len(upper) > len(lower) or (len(upper) == len(lower) and _is_units(rows[last]))
+        if is_units:
+            warn(f"the row under the header ({', '.join(rows[last])[:60]}) is taken as units, and skipped")
+            return with_header(last - 1, last + 1)
+    return with_header(last, last + 1)
+
+
+def _is_missing(cell: str) -> bool:
+    return tidy(cell) in MISSING_VALUE
+
+
+def _mostly_values(column: list[list[str]]) -> bool:
+    cells = [cell for (cell,) in filter(None, column) if not _is_missing(cell)]
+    return 2 * sum(map(looks_like_value, cells)) > len(cells)
+
+
+def _starts_run(number: int, wide: list[int], is_labels: Callable[[int], bool]) -> bool:
+    """Whether this is data, and not a line of a title block with a header soon after a gap."""
+    following = [i for i in wide if number < i <= number + 8]
+    return not any(i - 1 not in wide and is_labels(i) for i in following if i < 12)
+
+
+def _is_units(row: list[str]) -> bool:
+    return 2 * sum(len(cell) <= 4 or cell[0] in "([" for cell in row) > len(row)
+
+
+def _is_header(row: list[str], below: list[list[str]], value_columns: list[int]) -> bool:
+    """For a first row with no words over columns of numbers."""
+    if not value_columns:
+        return not any(cell and cell in other[place : place + 1] for place, cell in enumerate(row) for other in below)
+    cells = [cell for place in value_columns for cell in row[place : place + 1] if cell]
+    if len(cells) < 2 or not all(cell.isascii() and cell.isdigit() and len(cell) < 6 for cell in cells):
+        return False
+    first = int(cells[0])  # numbered columns, or years
+    return (first == 0 or 1900 < first < 2100) and list(map(int, cells)) == list(range(first, first + len(cells)))

@@ -1,0 +1,154 @@
+"""A table that can be gone through several times, so that its text never has to be in memory all at once."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from farflung import progress
+from farflung.arrays import Array, require_memory
+from farflung.checks import warn
+from farflung.errors import InputError
+from farflung.tables.cells import Spelling, tidy
+from farflung.tables.formats import File, Reading
+from farflung.tables.frames import as_frame
+from farflung.tables.plan import Choices, Plan
+
+_KEPT_BYTES = 1 << 27
+_SAMPLE_ROWS = 500_000
+_SAMPLE_CELLS = 25_000_000
+
+
+def sample_share(rows: int, columns: int) -> float:
+    """The share of a table that its plan is made from: all of it, or a half, a quarter, and so on."""
+    most = min(_SAMPLE_ROWS, max(1000, _SAMPLE_CELLS // max(columns, 1)))
+    return 0.5 ** max(0, -(-rows // most) - 1).bit_length()
+
+
+def in_sample(rows: Array, share: float) -> Array:
+    """Row numbers times the golden ratio spread evenly, whatever the table's period or its partitions."""
+    return rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(11) < share * 2**53
+
+
+def joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    return frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed")
+
+
+def compact(frame: pl.DataFrame) -> pl.DataFrame:
+    """Some rows of a batch, without a hold on the text of all the others."""
+    return pl.read_ipc(frame.write_ipc(None, compat_level=pl.CompatLevel.oldest()).getvalue()) if frame.width else frame
+
+
+def _without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    def is_empty(name: str) -> pl.Expr:
+        cell = pl.col(name) if not name.startswith("^") and name != "*" else pl.nth(frame.columns.index(name))
+        return cell.str.strip_chars().fill_null("") == "" if frame.schema[name] == pl.String else cell.is_null()
+
+    if not frame.width or not frame.select(is_empty(frame.columns[0]).any()).item():
+        return frame
+    return frame.filter(~pl.all_horizontal(map(is_empty, frame.columns)))
+
+
+def _without_total(frame: pl.DataFrame) -> pl.DataFrame:
+    """A spreadsheet's last row of totals would always be its greatest outlier."""
+    label = next((cell for cell in frame.row(-1) if cell is not None), None) if len(frame) > 2 else None
+    if isinstance(label, str) and re.fullmatch(r"(grand )?(totals?|sum|summe|gesamt):?", tidy(label)):
+        if (frame.to_series(frame.row(-1).index(label)) == label).sum() == 1:
+            warn(f"the last row, {label!r}, is taken as totals and skipped")
+            return frame[:-1]
+    return frame
+
+
+class Source:
+    def __init__(self, table: File | pl.DataFrame) -> None:
+        self._file = table if isinstance(table, File) else None
+        self._kept = None if isinstance(table, File) else [table]
+
+    @staticmethod
+    def of(table: Any) -> "Source":
+        """From a path, or from a table in memory."""
+        return Source(File(Path(table), Reading()) if isinstance(table, str | os.PathLike) else as_frame(table))
+
+    @property
+    def comma_separated(self) -> bool:
+        return self._file is not None and self._file.comma_separated
+
+    def batches(self, names: list[str] | None = None) -> Iterator[tuple[int, pl.DataFrame]]:
+        """Each batch, after the number of its first row. JSON gets nulls for any of `names` that it lacks."""
+        start = 0
+        for frame in self._kept or self._read():
+            if names and self._file and self._file.may_lack_columns:
+                frame = frame.with_columns(pl.lit(None, pl.String).alias(n) for n in names if n not in frame.columns)
+            yield start, frame
+            start += len(frame)
+
+    def _read(self) -> Iterator[pl.DataFrame]:
+        assert self._file is not None
+        kept: list[pl.DataFrame] = []
+        size, previous = 0.0, None
+        for frame in map(_without_empty_rows, self._file.batches()):
+            if previous is not None and len(frame):
+                size += previous.estimated_size() + 16 * previous.width * previous.height
+                kept = [*kept, previous] if size < _KEPT_BYTES else []
+                yield previous
+            previous = frame if previous is None or len(frame) else previous
+        last = _without_total(previous) if previous is not None else pl.DataFrame()
+        yield last
+        self._kept = [*kept, last] if size < _KEPT_BYTES else None
+
+    @cached_property
+    def _survey(self) -> tuple[int, pl.DataFrame]:
+        """The number of rows, and the sample."""
+        rows, columns, pieces = 0, 0, []
+        with progress.step("Reading") as report:
+            for start, frame in self.batches():
+                before, rows, columns = sample_share(rows, columns), start + len(frame), max(columns, frame.width)
+                pieces.append((np.arange(start, rows), frame))
+                if (share := sample_share(rows, columns)) < 1:
+                    for place in range(0 if share < before else len(pieces) - 1, len(pieces)):
+                        numbers, some = pieces[place]
+                        chosen = in_sample(numbers, share)
+                        pieces[place] = numbers[chosen], compact(some.filter(pl.Series(chosen)))
+                report(0, 1)
+        return rows, joined([frame for _, frame in pieces])
+
+    def __len__(self) -> int:
+        return self._survey[0]
+
+    @property
+    def names(self) -> list[str]:
+        return self._survey[1].columns
+
+    def plan(self, choices: Choices) -> Plan:
+        rows, sample = self._survey
+        if rows < 2:
+            raise InputError(f"the table {'has only one row' if rows else 'is empty'}, and at least 2 rows are needed")
+        self._survey = rows, sample.clear()
+        return Plan.make(sample, choices, rows, self.comma_separated)
+
+    def encode(self, plan: Plan, spelling: Spelling) -> Array:
+        advice = "Split it into files and use --cluster local."
+        require_memory(len(self) * (13.0 * plan.width + 40), f"A table of {len(self):,} rows", advice)
+        rows = np.empty((len(self), plan.width))
+        with progress.step("Encoding") as report:
+            for start, frame in self.batches(self.names):
+                rows[start : start + len(frame)] = plan.encode(frame, spelling, start)
+                report(start, len(rows))
+        return rows
+
+    def column(self, name: str) -> pl.Series:
+        return joined([compact(frame[[name]]) for _, frame in self.batches(self.names)]).to_series()
+
+    def take(self, rows: Array) -> pl.DataFrame:
+        """Some rows, in the order given."""
+        wanted, places = np.unique(rows, return_inverse=True)
+        pieces = []
+        for start, frame in self.batches(self.names):
+            low, high = np.searchsorted(wanted, [start, start + len(frame)])
+            pieces.append(compact(frame[wanted[low:high] - start]))
+        return joined(pieces)[places]
