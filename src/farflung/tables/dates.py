@@ -26,7 +26,7 @@ def looks_like_dates(column: pl.Series) -> bool:
 
 def read_dates(column: pl.Series) -> tuple[Array, Array, Array]:
     """Each cell read day first and read month first (NaN if it cannot be), and which cells are blank."""
-    if column.dtype.is_temporal() or column.dtype.is_numeric():
+    if column.dtype.is_temporal():
         seconds = _typed_seconds(column)
         return seconds, seconds, np.isnan(seconds)
     cell = pl.col("cell")
@@ -54,7 +54,9 @@ def read_dates(column: pl.Series) -> tuple[Array, Array, Array]:
 
     certain = np.where(is_iso, parsed("%Y %m %d", "%Y %b %d"), parsed("%d %b %Y", "%b %d %Y"))
     certain[(days == "").to_numpy()] = 0  # a time alone
-    certain = np.fmax(certain, np.where(days.str.contains(r"^\d{9,13}$").to_numpy(), _typed_seconds(days), np.nan))
+    certain = np.fmax(
+        certain, np.where(days.str.contains(r"^(\d{9,13}|\d{5})(\.\d+)?$").to_numpy(), _counted_seconds(days), np.nan)
+    )
     day_first, month_first = (np.where(is_iso, np.nan, parsed(format)) for format in ("%d %m %Y", "%m %d %Y"))
     month_first[days.str.contains(".", literal=True).to_numpy()] = np.nan  # nobody puts dots after the month first
 
@@ -68,8 +70,12 @@ def read_dates(column: pl.Series) -> tuple[Array, Array, Array]:
 def _typed_seconds(column: pl.Series) -> Array:
     if column.dtype == pl.Time:
         return column.to_physical().cast(pl.Float64).to_numpy() / 1e9
-    if column.dtype.is_temporal():
-        moments = column.cast(pl.Datetime("ms")) if column.dtype == pl.Date else column.dt.replace_time_zone(None)
-        return moments.dt.epoch("ms").cast(pl.Float64).to_numpy() / 1e3
-    epoch = column.cast(pl.Float64, strict=False).to_numpy()
-    return np.where(np.isfinite(epoch), np.where(epoch > 1e11, epoch / 1e3, epoch), np.nan)
+    moments = column.cast(pl.Datetime("ms")) if column.dtype == pl.Date else column.dt.replace_time_zone(None)
+    return moments.dt.epoch("ms").cast(pl.Float64).to_numpy() / 1e3
+
+
+def _counted_seconds(column: pl.Series) -> Array:
+    """From a spreadsheet's day numbers, or from seconds or milliseconds since 1970."""
+    count = column.cast(pl.Float64, strict=False).to_numpy()
+    with np.errstate(over="ignore"):
+        return np.where(count < 1e5, ((count - 25_569) * DAY).round(), np.where(count > 1e11, count / 1e3, count))

@@ -169,7 +169,7 @@ def read_records(stream: TextIO, dialect: Dialect, line: int, start: str = "") -
             if any(cell.strip() for cell in cells):
                 problem = dialect.problem(cells)
                 error = problem and f"line {line + before + 1} {problem}"
-                if error and len(cells) == 1 and re.search(r"[^\W\d]+\W+\w", cells[0]):
+                if error and len(cells) == 1 and re.search(r"[^\W\d]+\W+\w|^```", cells[0]):
                     footer = footer or error  # a remark, if no more data follows
                 elif footer or error:
                     raise InputError(footer or error)

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import logging
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +24,7 @@ from farflung.tables.layout import HEAD_ROWS, MOST_COLUMNS, find_layout
 
 Batches = Iterator[pl.DataFrame]
 
+_REMARKS = ("%", "#", "//", "```")
 _CELLS_A_BATCH = 1 << 21
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
 
@@ -101,10 +103,8 @@ class File:
         head = read_head(text)
         if any("\0" * 3 in line for line in head):
             raise InputError("it is not text, nor a Parquet, Excel or NumPy file")
-        opening = next(
-            (line.strip().lower() for line in head if line.strip() and line[0] != "%"),
-            "@relation" * bool(head and head[0][0] == "%"),
-        )
+        content = (line.strip().lower() for line in head if line.strip() and not line.startswith(_REMARKS))
+        opening = next(content, "@relation" if head and head[0].startswith("%") else "")
         if opening.startswith(("{", "[{")) or opening == "[":
             self.may_lack_columns = True
             text.seek(0)
@@ -156,6 +156,7 @@ class File:
     def _excel(self, stream: BinaryIO) -> Batches:
         import fastexcel
 
+        logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it remarks on every empty column
         try:
             book = fastexcel.read_excel(stream.read())
             sheet = self._sheet(book)
@@ -183,7 +184,16 @@ class File:
 
 def encoding_of(sample: bytes) -> str:
     sample += b"\0" * (len(sample) % 2 if sample.endswith(b"\0\n") else 0)  # the rest of a UTF-16 line end
-    guess = charset_normalizer.from_bytes(sample, threshold=1.0, cp_isolation=_ENCODINGS).best()
+    guesses = charset_normalizer.from_bytes(sample, threshold=1.0, cp_isolation=_ENCODINGS)
+    # A table has too little prose for the library's ranking by language, so among tidy readings the common ones win.
+    plausible = [
+        guess for guess in guesses if ("utf_16" in guess.encoding or "utf_32" in guess.encoding) == (b"\0" in sample)
+    ]
+    guess = min(
+        plausible or guesses,
+        key=lambda g: (g.encoding != "utf_8", g.chaos > 0.1, _ENCODINGS.index(g.encoding)),
+        default=None,
+    )
     if guess is None:
         raise InputError("it is not text in a common encoding; name one with --encoding")
     return "utf_8_sig" if guess.encoding == "utf_8" else guess.encoding
@@ -246,7 +256,7 @@ def _json(text: TextIO, is_array: bool) -> Batches:
         for line in block[:-1].split("\n"):
             number += 1
             try:
-                records += [json_record(line)] if line.strip() else []
+                records += [json_record(line)] if line.strip() and not line.startswith(_REMARKS) else []
             except InputError as error:
                 raise InputError(f"line {number} {error}") from None
         yield batch(records)

@@ -41,10 +41,18 @@ def find_layout(rows: list[list[str]], header: bool | None = None, expected: Seq
         return 2 * sum(not looks_like_value(cell) for cell in cells) > len(cells)
 
     def with_header(number: int, first_row: int) -> Layout:
+        below = rows[first_row] if first_row < len(rows) - 2 else []
+        if first_row == number + 1 and below and is_labels(first_row) and not any(map(looks_like_value, below)):
+            if _is_units(below):
+                return without_units(number)
         names = rows[number] + [""] * (width - len(rows[number]))
         if len(rows[number]) == width - 1 and all(row[-1] for row in body):  # as R writes row names
             names = ["", *rows[number]]
         return Layout(unique_names([names[0].removeprefix("# "), *names[1:]]), first_row)
+
+    def without_units(number: int) -> Layout:
+        warn(f"the row under the header ({', '.join(rows[number + 1])[:60]}) is taken as units, and skipped")
+        return with_header(number, number + 2)
 
     keys = {name_key(name) for name in expected}
     named = [i for i in range(min(len(rows), 50)) if keys and 2 * len(keys & set(map(name_key, rows[i]))) > len(keys)]
@@ -66,8 +74,7 @@ def find_layout(rows: list[list[str]], header: bool | None = None, expected: Seq
         upper, lower = ({cell for cell in rows[i] if cell} for i in (last - 1, last))
         is_units = last - 1 in named or len(upper) > len(lower) or (len(upper) == len(lower) and _is_units(rows[last]))
         if is_units:
-            warn(f"the row under the header ({', '.join(rows[last])[:60]}) is taken as units, and skipped")
-            return with_header(last - 1, last + 1)
+            return without_units(last - 1)
     return with_header(last, last + 1)
 
 
@@ -87,7 +94,7 @@ def _starts_run(number: int, wide: list[int], is_labels: Callable[[int], bool]) 
 
 
 def _is_units(row: list[str]) -> bool:
-    return 2 * sum(len(cell) <= 4 or cell[0] in "([" for cell in row) > len(row)
+    return 2 * sum(len(cell) <= 4 or cell[0] in "([" for cell in row) > len(row) > 2
 
 
 def _is_header(row: list[str], below: list[list[str]], value_columns: list[int]) -> bool:

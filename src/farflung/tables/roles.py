@@ -20,7 +20,8 @@ _ID_WORDS = {"id", "uuid", "guid", "key", "identifier"}
 _CODE_WORDS = _ID_WORDS | {"code", "zip", "zipcode", "postcode", "phone", "iban", "sku", "mcc"}
 _NUMBERING_WORDS = {"no", "nr", "number", "ref", "reference"}
 _TEXT_WORDS = {"comment", "comments", "note", "notes", "remark", "remarks"}
-_TIME_WORDS = {"date", "time", "timestamp", "ts", "datetime", "at", "epoch"}
+_TIME_WORDS = {"date", "time", "timestamp", "ts", "datetime", "at", "epoch", "day", "when"}
+_DATES_AS_NUMBERS = ((36_000, 50_000), (1.9e7, 2.1e7), (1e9, 2.5e9), (1e12, 2.5e12))
 _YEAR = 365 * DAY
 
 
@@ -97,7 +98,11 @@ class Survey:
         values = values[np.isfinite(values)]
         if not len(values):
             return "empty"
-        if self.last_word in _TIME_WORDS and any(1e9 < np.median(values) / unit < 2.5e9 for unit in (1, 1e3)):
+        if (
+            self.last_word in _TIME_WORDS
+            and any(low < np.median(values) < high for low, high in _DATES_AS_NUMBERS)
+            and np.ptp(np.quantile(values, [0.05, 0.95])) < np.median(values) / 4
+        ):
             return "date"
         if (values % 1).any() or values.min() < 0:
             return "number"

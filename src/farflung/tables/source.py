@@ -56,7 +56,7 @@ def _without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _without_total(frame: pl.DataFrame) -> pl.DataFrame:
     """A spreadsheet's last row of totals would always be its greatest outlier."""
-    label = next((cell for cell in frame.row(-1) if cell is not None), None) if len(frame) > 2 else None
+    label = next((cell for cell in frame.row(-1) if cell is not None), None) if len(frame) else None
     if isinstance(label, str) and re.fullmatch(r"(grand )?(totals?|sum|summe|gesamt):?", tidy(label)):
         if (frame.to_series(frame.row(-1).index(label)) == label).sum() == 1:
             warn(f"the last row, {label!r}, is taken as totals and skipped")
