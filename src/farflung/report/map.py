@@ -1,0 +1,60 @@
+"""A flat map of the table, with the outliers marked."""
+
+import numpy as np
+
+from farflung.arrays import Array
+from farflung.report.figures import ORDINARY, Json, axis, figure, outlier_markers, trace
+from farflung.report.text import plot_text, shown
+from farflung.tables.plan import Plan
+
+_MOST_AXES = 300
+
+
+def _pulled_in(rows: Array, n_sampled: int) -> Array:
+    """Far rows move towards the middle, in the same order, so that one wild value cannot flatten the rest."""
+    gaps = rows / 2 - np.median(rows[:n_sampled] / 2, axis=0)  # halves cannot overflow
+    sizes = np.abs(gaps).max(axis=1, keepdims=True)
+    if not sizes.any():
+        return gaps
+    ordinary = sizes[:n_sampled][sizes[:n_sampled] > 0]
+    unit = max(np.median(ordinary) if len(ordinary) else sizes.max(), sizes.max() * 1e-300)
+    radii = np.log1p(np.log1p(sizes / unit / 4))
+    return gaps / np.where(sizes > 0, sizes, 1) * radii
+
+
+def _directions(rows: Array, n_sampled: int) -> Array:
+    """Two principal axes, for which the outliers together weigh as much as the sample."""
+    if rows.shape[1] <= 2:
+        return np.eye(rows.shape[1], 2)
+    weighted = np.vstack([part / np.sqrt(len(part)) for part in np.split(rows, [n_sampled])])
+    widest = np.argsort(-(weighted**2).sum(axis=0))[:_MOST_AXES]
+    directions = np.zeros((rows.shape[1], 2))
+    directions[widest] = np.linalg.eigh(weighted[:, widest].T @ weighted[:, widest])[1][:, [-1, -2]]
+    return directions * np.sign(directions[np.abs(directions).argmax(axis=0), [0, 1]])
+
+
+def _title(plan: Plan, direction: Array) -> str:
+    shares = np.add.reduceat(direction**2, [axes.start for _, axes in plan.used])
+    leading = [place for place in np.argsort(-shares)[:2] if shares[place] > shares.max() / 4]
+    names = "<br>and ".join(plot_text(shown(plan.names[place], 20)) for place in leading)
+    share = shares[leading].sum()
+    return names if share > 0.999 else f"mostly {names}" if share > 0.5 else f"partly {names}"
+
+
+def map_figure(plan: Plan, sample: Array, outliers: Array, labels: list[str]) -> Json:
+    n_sampled = len(sample)
+    rows = _pulled_in(np.vstack([sample, outliers]).astype(np.float64), n_sampled)
+    directions = _directions(rows, n_sampled)
+    x, y = (rows @ directions).T
+    titles = [_title(plan, direction) for direction in directions.T]
+    if np.ptp(y) <= 1e-9 * np.ptp(x):
+        # Equal rows get the same height, so that an outlier hides its own twin in the sample.
+        y = np.unique(x, return_inverse=True)[1] * 0.618034 % 1
+        titles[1] = "spread out, to tell rows apart"
+    dots = {"color": ORDINARY, "size": 4 if n_sampled > 500 else 6, "opacity": 0.55}
+    markers = outlier_markers(x[n_sampled:], y[n_sampled:], labels)
+    return figure(
+        [trace(x[:n_sampled], y[:n_sampled], mode="markers", marker=dots, hoverinfo="skip"), markers],
+        axis(titles[0], showticklabels=False),
+        axis(titles[1], showticklabels=False),
+    )

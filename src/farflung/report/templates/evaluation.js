@@ -1,0 +1,3 @@
+const choice = document.getElementById("k");
+choice.onchange = () => draw("roc", data.roc[choice.value]);
+if (choice.value) choice.onchange();
