@@ -7,23 +7,26 @@ import numpy as np
 import polars as pl
 
 
-def payments(count: int, random: np.random.Generator) -> pl.DataFrame:
+def payments(first: int, count: int, random: np.random.Generator) -> pl.DataFrame:
     items = random.poisson(2, count) + 1
     return pl.DataFrame(
         {
+            "payment_id": [f"P{number:06}" for number in range(first, first + count)],
             "amount": (items * random.lognormal(3, 0.3, count)).round(2),
             "items": items,
             "hour": random.normal(14, 3, count).clip(6, 23).round(1),
             "km_from_home": random.gamma(2, 4, count).round(1),
+            "channel": random.choice(["shop", "online", "phone"], count, p=[0.6, 0.3, 0.1]),
         }
     )
 
 
 def main(folder: Path) -> None:
     random = np.random.default_rng(0)
-    history, today = payments(200_000, random), payments(8, random)
+    history, today = payments(1, 200_000, random), payments(200_001, 8, random)
     history[1041, "amount"] = 9400.0
     history[77_310, "km_from_home"] = 2150.0
+    history[150_206, "channel"] = "fax"
     today[2, "amount"] = 1200.0
     folder.mkdir(parents=True, exist_ok=True)
     history.write_csv(folder / "payments.csv")
