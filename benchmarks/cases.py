@@ -80,4 +80,28 @@ QUICK = [
     *map(Case, ["http", "shuttle", "cover", "ALOI", "campaign"]),
     Case("gaussian", 20_000, 384),
 ]
-SUITES = {"quick": QUICK}
+FULL = [
+    *QUICK,
+    *map(Case, ["celeba", "kdd"]),
+    Case("gaussian", 10_000_000, 2, k=5),
+    Case("sorted", 300_000, 2, k=100),
+    Case("tie-ridden", 1_000_000, 2, metric="manhattan"),
+    Case("gaussian", 200_000, 8),
+    Case("heavy-tailed", 100_000, 8, k=5, metric="chebyshev"),
+    Case("tie-ridden", 100_000, 8),
+    Case("gaussian", 50_000, 16),
+    Case("clustered", 100_000, 16, k=100, metric="cosine"),
+    Case("gaussian", 40_000, 64, k=5),
+    Case("clustered", 40_000, 64, metric="manhattan"),
+    Case("embeddings", 100_000, 768, metric="cosine"),
+]
+# No setting was chosen with these in view. They show whether the gains carry over.
+ASIDE = [
+    Case("clustered", 500_000, 2),
+    Case("clustered", 200_000, 8, k=100, metric="manhattan"),
+    Case("sorted", 60_000, 16, k=5),
+    Case("heavy-tailed", 30_000, 64, k=100),
+    Case("tie-ridden", 30_000, 64, metric="cosine"),
+    Case("clustered", 20_000, 384),
+]
+SUITES = {"quick": QUICK, "full": FULL, "aside": ASIDE}

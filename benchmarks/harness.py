@@ -14,9 +14,9 @@ for _name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 CORES = os.process_cpu_count() if hasattr(os, "process_cpu_count") else os.cpu_count()
 
 
-def best_time(job, budget=1.0, most=7):
+def best_time(job, budget=1.0, most=7, settle=True):
     """The shortest of as many runs as fit in `budget` seconds, and the last result."""
-    time.sleep(0.15)  # OpenMP and BLAS threads spin for a while after their last job
+    time.sleep(0.1 * settle)  # OpenMP and BLAS threads spin for a while after their last job
     times = []
     while not times or (sum(times) + times[-1] < budget and len(times) < most):
         began = time.perf_counter()

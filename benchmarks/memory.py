@@ -4,7 +4,9 @@ import sys
 
 from harness import print_header, print_row, run_process, seconds, times
 
-JOBS = [("top_outliers(X, 100)", 10_000_000, 4)]
+JOBS = [("top_outliers(X, 100)", 10_000_000, 4), ("top_outliers(X, 100)", 1_000_000, 4)] + [
+    (f"{name}().fit(X)", 1_000_000, 4) for name in ("LOF", "INFLO", "LDOF", "COF", "RDOS", "DDPOS")
+]
 
 
 def main():

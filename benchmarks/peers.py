@@ -48,20 +48,20 @@ def faiss(table, k, metric):
 
 
 def _entrants(table, metric):
-    """Name, builder and the type of its input."""
-    if table.shape[1] <= 64:
-        yield "cKDTree", ckdtree, np.float64
-        if metric == "euclidean":
-            yield "pykdtree", pykdtree, table.dtype
-    if table.shape[1] > 4:
-        yield "scikit-learn", _scikit("sklearn.neighbors", "brute"), np.float32
-        yield "faiss", faiss, np.float32
-        if importlib.util.find_spec("sklearnex"):
-            yield "intelex", _scikit("sklearnex.neighbors", "brute"), np.float32
-    if table.shape[1] <= 16 and len(table) <= 1_000_000:
-        yield "scikit-learn tree", _scikit("sklearn.neighbors", "kd_tree"), np.float64
-        if metric == "euclidean" and importlib.util.find_spec("sklearnex"):
-            yield "intelex tree", _scikit("sklearnex.neighbors", "kd_tree"), np.float64
+    """Name, builder and the type of its input. The likely winner goes first, so the others can give up early."""
+    has_intelex = importlib.util.find_spec("sklearnex") is not None
+    trees = [
+        ("cKDTree", ckdtree, np.float64),
+        ("scikit-learn tree", _scikit("sklearn.neighbors", "kd_tree"), np.float64),
+    ]
+    dense = [("faiss", faiss, np.float32), ("scikit-learn", _scikit("sklearn.neighbors", "brute"), np.float32)]
+    if metric == "euclidean":
+        trees.insert(1, ("pykdtree", pykdtree, table.dtype))
+        trees += [("intelex tree", _scikit("sklearnex.neighbors", "kd_tree"), np.float64)] * has_intelex
+    dense = [("intelex", _scikit("sklearnex.neighbors", "brute"), np.float32)] * has_intelex + dense
+    if table.shape[1] <= 4:
+        return trees if len(table) <= 1_000_000 else [tree for tree in trees if tree[1] in (ckdtree, pykdtree)]
+    return trees + dense if table.shape[1] <= 10 else dense + trees[:2] if table.shape[1] <= 64 else dense
 
 
 @dataclass
@@ -73,16 +73,16 @@ class Timing:
 
 def _time_queries(search, queries, give_up):
     """Seconds for all queries, from a growing sample of stretches of them if all would take too long."""
-    count = 128
+    count = 256
     while True:
         starts = np.linspace(0, len(queries) - count // 32, 32).astype(int)
         whole = count >= len(queries)
         sample = queries if whole else queries[(starts[:, None] + np.arange(count // 32)).ravel()]
-        taken, _ = best_time(lambda: search(sample), budget=2 if whole else 0.1)  # noqa: B023
+        taken, _ = best_time(lambda: search(sample), budget=1 if whole else 0.03, settle=count == 256)
         estimate = taken * len(queries) / len(sample)
-        if whole or (taken > 0.3 and estimate > 3 * give_up) or (taken > 1.5 and estimate > 8):
+        if whole or (taken > 0.15 and estimate > 2.5 * give_up) or (taken > 0.6 and estimate > 3):
             return estimate, not whole
-        count = len(queries) if estimate < min(8, 1.5 * give_up) else count * 4
+        count = len(queries) if estimate < min(3, 1.5 * give_up) else count * 4
 
 
 def fastest_peers(table, new, k, metric, agrees):
@@ -99,7 +99,7 @@ def fastest_peers(table, new, k, metric, agrees):
     for name, build, dtype in _entrants(table, metric):
         rows, queries = table.astype(dtype), new.astype(dtype)
         build(rows[:500], k + 1, metric)[0](rows[:10])
-        built, (search, order) = best_time(lambda: build(rows, k + 1, metric), budget=0.5)  # noqa: B023
+        built, (search, order) = best_time(lambda: build(rows, k + 1, metric), budget=0.2)
         if not agrees(name, search(rows[:20]) ** 2 / 2 if is_cosine else search(rows[:20])):
             continue
         leaf_order = leaf_order if order is None else order

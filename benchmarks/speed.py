@@ -15,7 +15,7 @@ from farflung.model.warm_up import warm_up
 
 SCIPY_NAMES = {"manhattan": "cityblock"}
 INEXACT = []
-JOBS = ["top 100", "set, n=100", "set, 1%", "KNN.fit", "set.predict", "KNN.predict"]
+JOBS = ["top 100", "set, n=100", "set, 1%", "KNN.fit", "LOF.fit", "set.predict", "KNN.predict"]
 
 
 def measure(case, table, new):
@@ -36,8 +36,9 @@ def measure(case, table, new):
             INEXACT.append(f"{peer} on {case.label(table)}")
         return same
 
-    fits = [top_time, small_time, large_time, knn_time]
-    predictions = [best_time(lambda: model.predict(new))[0] for model in (small, knn)]  # noqa: B023
+    lof_time, _ = best_time(lambda: farflung.LOF(**options).fit(table))
+    fits = [top_time, small_time, large_time, knn_time, lof_time]
+    predictions = [best_time(lambda: model.predict(new))[0] for model in (small, knn)]
     all_rows, batch = fastest_peers(table, new, case.k, case.metric, agrees)
     return all_rows, [all_rows.seconds / taken for taken in fits] + [batch.seconds / taken for taken in predictions]
 

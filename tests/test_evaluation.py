@@ -23,7 +23,9 @@ def test_the_measures_are_those_of_each_fitted_method():
 
 
 def test_tied_rows_share_the_last_places():
-    assert farflung.evaluate(np.arange(8.0)[:, None] / 2, [1, 1] + [0] * 6, "knn", 1, scale="none").table["f1"][0] == 0.25
+    assert (
+        farflung.evaluate(np.arange(8.0)[:, None] / 2, [1, 1] + [0] * 6, "knn", 1, scale="none").table["f1"][0] == 0.25
+    )
 
 
 def test_which_label_means_outlier():

@@ -86,7 +86,7 @@ def _scores(index: Index, methods: list[Method], ks: list[int], n: int) -> Itera
             if isinstance(method, SolvingSet):
                 yield method.name, k, Model.fit(method, index.rows).scores(index.rows)
             elif k > 1 or method.name != "ldof":
-                yield method.name, k, method.score_graph(graph)[index.position]
+                yield method.name, k, index.by_row(method.score_graph(graph))
 
 
 def _sweep(method: SolvingSet, rows: Array, truth: Array, ks: list[int]) -> Iterator[dict[str, Any]]:

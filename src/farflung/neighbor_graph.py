@@ -42,7 +42,7 @@ class NeighborGraph:
         if foreign := options.keys() - kind.own_options():
             raise InputError(f"{min(foreign)} is not an option of {kind.name} on a graph")
         graph = self._at(n_neighbors)
-        return kind(graph.k, **options).score_graph(graph)[graph.index.position]
+        return graph.index.by_row(kind(graph.k, **options).score_graph(graph))
 
     def to_sparse(self, n_neighbors: int | None = None, *, ties: bool = True) -> "csr_array":
         """An N × N matrix whose row i holds the distances to i's neighbours, nearest first, and 0 for its copies.

@@ -71,12 +71,12 @@ class Graph:
         return self
 
     def rows_of(self, queries: Array) -> Array:
-        return self.index.rows[self.index.first[queries]]
+        return self.index.rows.take(self.index.first[queries], axis=0)
 
     @cached_property
     def kth(self) -> Array:
         """Each query's distance to its k-th neighbour."""
-        return self.each(lambda part: part.weights(self.k, True))
+        return self.each(lambda part: part.kth(self.k))
 
     @cached_property
     def spacing(self) -> Array:
@@ -111,7 +111,8 @@ class Graph:
 
     def on_piles(self, usual: float, scores: Array) -> Array:
         """The scores, with the method's value for an ordinary row for each query that lies on a pile."""
-        return np.where(self.kth > 0, scores, usual)
+        scores[self.kth == 0] = usual
+        return scores
 
     def _spacing(self) -> Array:
         spacing = np.zeros(self.size)

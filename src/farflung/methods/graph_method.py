@@ -28,7 +28,7 @@ class GraphMethod(Method):
         learned = self._from_scores(index, graph.k, self.score_graph(graph))
         for name, values in graph.known.items():
             if values.ndim:
-                learned.by_row[name] = values[index.position]
+                learned.by_row[name] = index.by_row(values)
             else:
                 learned.facts[name] = float(values)
         return learned

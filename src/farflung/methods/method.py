@@ -128,7 +128,7 @@ class Method(ABC):
     def _from_scores(self, index: Index, k: int, by_position: Array, cut: Cut | None = None) -> Learned:
         rows = len(index.rows)
         cut = cut or cut_at(by_position, index.counts, self.outliers_for(rows), rows)
-        scores = by_position[index.position]
+        scores = index.by_row(by_position)
         flagged = np.flatnonzero(scores >= cut.lowest_flagged)
         return Learned(k, cut, flagged[np.argsort(-scores[flagged], kind="stable")], scores)
 

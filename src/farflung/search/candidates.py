@@ -15,6 +15,7 @@ from farflung.search.rows import COSINE, EUCLIDEAN, Rows, distance
 from farflung.search.simd import (
     FLOATS,
     Vec,
+    bit_count,
     bits,
     convert,
     first_bit,
@@ -22,8 +23,10 @@ from farflung.search.simd import (
     highest,
     lane,
     load,
+    low_bits,
     lower_of,
     lowest,
+    packed,
     reinterpret,
     repeat,
     signed,
@@ -39,7 +42,7 @@ from farflung.search.tiles import TILE, TRUSTED, Gauge, to_filter_units
 MARGIN = 1 + 1e-6
 
 _RAMP = np.linspace(0, 1, FLOATS, dtype=np.float32)
-_LANES = np.arange(FLOATS, dtype=np.int32)
+LANES = np.arange(FLOATS, dtype=np.int32)
 _MOST_RANKED = 256
 
 
@@ -75,6 +78,18 @@ def candidate_space(queries: int, room: int) -> Candidates:
 @inline
 def room_of(found: Candidates) -> int:
     return found.lower.shape[1] - TILE - 2 * FLOATS
+
+
+@inline
+def append(
+    found: Candidates, query: int, end: int, mask: int, lower: Vec, upper: Vec, positions: Vec, copies: Vec
+) -> int:
+    """Write the lanes in `mask` to a query's list from `end` on, and return its new end."""
+    store(found.lower, (query, end), packed(lower, mask))
+    store(found.upper, (query, end), packed(upper, mask))
+    store(found.positions, (query, end), packed(positions, mask))
+    store(found.copies, (query, end), packed(copies, mask))
+    return end + bit_count(mask)
 
 
 @inline
@@ -130,17 +145,12 @@ def tighten(gauge: Gauge, question: Question, found: Candidates, query: int) -> 
             return bound
 
     limit = found.limits[query] = min(found.limits[query], high * MARGIN)
-    lower, positions = found.lower[query], found.positions[query]
-    kept = unsigned(0)
-    for entry in range(size):
-        value = lower[entry]
-        lower[kept], upper[kept], positions[kept], copies[kept] = (
-            value,
-            upper[entry],
-            positions[entry],
-            copies[entry],
-        )
-        kept += unsigned(value <= limit)
+    kept = 0
+    for start in range(0, size, FLOATS):
+        lower = load(found.lower, (query, start), FLOATS)
+        near = bits(lower <= limit) & low_bits(min(FLOATS, size - start))
+        positions, weights = load(found.positions, (query, start), FLOATS), load(copies, (start,), FLOATS)
+        kept = append(found, query, kept, near, lower, load(upper, (start,), FLOATS), positions, weights)
     found.sizes[query] = kept
     return bound
 
@@ -202,7 +212,7 @@ def settle(
     count = signed(size)
     for start in range(0, min(count, _MOST_RANKED), FLOATS):
         rough = reinterpret(load(found.upper, (query, start), FLOATS), np.int32) >> 8
-        store(found.scratch, (0, start), rough * _MOST_RANKED + load(_LANES, (0,), FLOATS) + start)
+        store(found.scratch, (0, start), rough * _MOST_RANKED + load(LANES, (0,), FLOATS) + start)
     _sort(found, query, count)
 
     kept, missing = 0, question.k + question.skip_copy

@@ -12,6 +12,8 @@ from farflung.search.members import Members
 from farflung.search.metrics import Metric
 from farflung.search.neighborhoods import Neighborhoods
 from farflung.search.question import ANY, EVERY_ROW, MARKED_HIGHER, WITHIN_MARK, Question, Weight
+from farflung.search.simd import FLOATS
+from farflung.search.threads import in_chunks
 
 
 class Index(ABC):
@@ -24,12 +26,14 @@ class Index(ABC):
         """Index `rows`, which are not copied. With `counts`, they are distinct and each stands for that many."""
         self.rows, self.metric, self.threads = rows, metric, threads
         self.first, self._tally = self._arrange()  # for each position, the first row of the table that has it
+        self.counts = self._ones()
         if counts is not None:
-            self.counts: Array = counts[self.first].astype(np.int32)
+            self.counts[:] = counts[self.first]
         elif len(self) < len(rows):
-            self.counts = self._tally[self.first] + 1
-        else:
-            self.counts = np.ones(len(rows), np.int32)
+            self.counts += self._tally.take(self.first)
+
+    def _ones(self) -> Array:
+        return np.ones(len(self) + FLOATS, np.int32)[: len(self)]  # kernels load whole vectors of counts
 
     @abstractmethod
     def _arrange(self) -> tuple[Array, Array]:
@@ -47,11 +51,24 @@ class Index(ABC):
     def position(self) -> Array:
         """The position of each row of the table."""
         position = np.empty(len(self.rows), np.int32)
-        position[self.first] = np.arange(len(self), dtype=np.int32)
+        in_chunks(
+            lambda a, b: position.put(self.first[a:b], np.arange(a, b, dtype=np.int32)),
+            len(self),
+            self.threads,
+            1 << 15,
+        )
         if len(self) < len(self.rows):
             later = np.flatnonzero(self._tally < 0)
             position[later] = position[-1 - self._tally[later]]
         return position
+
+    def by_row(self, values: Array) -> Array:
+        """From a value for each position to one for each row of the table."""
+        spread, position = np.empty(len(self.rows), values.dtype), self.position
+        in_chunks(
+            lambda a, b: values.take(position[a:b], out=spread[a:b], mode="clip"), len(spread), self.threads, 1 << 15
+        )
+        return spread
 
     def rows_at(self, positions: Array, most: Array | None = None) -> tuple[Array, Array]:
         """The rows of the table at some distinct positions (the first `most` of each), rising, and whose each is."""
@@ -110,12 +127,12 @@ class Index(ABC):
 
     def over(self, positions: Array, counts: Array) -> "Index":
         """A new index of `counts` copies of the rows at some positions. Its row i is `positions[i]`."""
-        return type(self)(self.rows[self.first[positions]], self.metric, self.threads, counts)
+        return type(self)(self.rows.take(self.first[positions], axis=0), self.metric, self.threads, counts)
 
     def without_copies(self) -> "Index":
         """The same positions, with each distinct row counted once."""
         once = copy.copy(self)
-        once.counts = np.ones_like(self.counts)
+        once.counts = self._ones()
         return once
 
     @abstractmethod

@@ -59,13 +59,15 @@ class Neighborhoods(NamedTuple):
         _sums(self.offsets, self.copies, values, places, sums, sizes)
         return sums, sizes
 
-    def nearest(self) -> Array:
-        """Each query's nearest position."""
-        return self.positions[self.offsets[:-1]]
-
     def weights(self, k: int, kth: bool) -> Array:
         """The sum of each query's k smallest distances, or the k-th."""
         return self._nearest(k, kth, False)[0]
+
+    def kth(self, k: int) -> Array:
+        """Each query's k-th distance, in lists that were made for this k."""
+        if len(self.copies) == k * len(self.queries) and self.copies.max(initial=1) == 1:
+            return self.distances[k - 1 :: k]
+        return self.weights(k, True)
 
     def narrowed(self, k: int, ties: bool = True) -> "Neighborhoods":
         """The neighbourhoods for a smaller k."""

@@ -61,7 +61,7 @@ def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vecto
 
 
 def _llvm(builder: Any, name: str, *values: Any) -> Any:
-    """Call the LLVM intrinsic `name` on float vectors of one type."""
+    """Call the LLVM intrinsic `name` named after the type of its first vector."""
     kind = values[0].type
     name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
     signature = ir.FunctionType(kind, [value.type for value in values])
@@ -314,3 +314,20 @@ def low_bits(typing: Any, count: Any) -> Any:
         return builder.lshr(value.type(-1), builder.sub(value.type(64), value))
 
     return _simple(types.int64, (types.int64,), emit)
+
+
+@intrinsic
+def bit_count(typing: Any, mask: Any) -> Any:
+    return _simple(types.int64, (types.int64,), lambda builder, value: builder.ctpop(value))
+
+
+@intrinsic
+def packed(typing: Any, vector: Any, mask: Any) -> Any:
+    """The lanes whose bits are set in `mask`, moved to the front, and then zeros."""
+
+    def emit(builder: Any, value: Any, wanted: Any) -> Any:
+        lanes = vector.lanes
+        chosen = builder.bitcast(builder.trunc(wanted, ir.IntType(lanes)), ir.VectorType(ir.IntType(1), lanes))
+        return _llvm(builder, "experimental.vector.compress", value, chosen, value.type(None))
+
+    return _simple(vector, (vector, types.int64), emit)

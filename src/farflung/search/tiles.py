@@ -52,7 +52,7 @@ TRUSTED = 1e32
 
 # The lanes whose running sums, for four queries at once, fit in the processor's registers.
 _STRIP = 64 if has_wide_registers() else 16
-_WIDEST_SUBTRACTED = 16
+_WIDEST_SUBTRACTED = 11
 _INTEGER_LENGTH = 32000.0
 
 

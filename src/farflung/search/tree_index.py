@@ -41,7 +41,7 @@ _PROBES = 32
 
 def _leaf_rows(width: int) -> int:
     """Wide rows cost more to bring into a leaf's frame, and their boxes prune less."""
-    return 64 if width <= 16 else 256 if width <= 48 else 1024
+    return 64 if width <= 5 else 128 if width <= 7 else 192 if width <= 11 else 768 if width <= 128 else 2048
 
 
 @functools.lru_cache(maxsize=256)

@@ -11,20 +11,25 @@ import numpy as np
 
 from farflung.arrays import Array, aligned
 from farflung.search.boxes import near_box
-from farflung.search.candidates import MARGIN, Candidates, reopen, room_of, settle, tighten
+from farflung.search.candidates import LANES, MARGIN, Candidates, append, reopen, room_of, settle, tighten
 from farflung.search.jit import inline, kernel
 from farflung.search.neighborhoods import add_nearest
 from farflung.search.question import EVERY_ROW, MARKED_HIGHER, WITHIN_MARK, Question
 from farflung.search.rows import COSINE, Rows, are_copies, cell
 from farflung.search.simd import (
+    FLOATS,
+    bit_count,
     bits,
     first_bit,
     higher_of,
+    load,
     low_bits,
     lower_of,
+    packed,
+    repeat,
     signed,
     store,
-    unsigned,
+    total,
     without_first_bit,
 )
 from farflung.search.tiles import (
@@ -49,7 +54,7 @@ class Table(NamedTuple):
 
     rows: Rows
     first: Array
-    counts: Array
+    counts: Array  # readable for a vector past its end
     nodes: Array
     boxes: Array
     tiles: Tiles
@@ -85,7 +90,7 @@ class Scratch(NamedTuple):
     thresholds: Array
     active: Array
     sums: Array
-    bounds: Array
+    estimates: Array
     stack: Array
 
 
@@ -97,7 +102,7 @@ def scratch_space(width: int, guide_width: int, depth: int) -> Scratch:
         thresholds=np.zeros(BLOCK, np.float32),
         active=np.zeros(BLOCK, np.uint32),
         sums=aligned((BLOCK, TILE), np.float32),
-        bounds=aligned((2, TILE), np.float32),
+        estimates=aligned((TILE,), np.float32),
         stack=np.zeros((3, depth + 2), np.int64),
     )
 
@@ -194,6 +199,9 @@ def _sweep(
     """Search a subtree for the queries in the mask `asking`. Return the mask of those that have stopped for good."""
     stack, stopped, pending = scratch.stack, 0, 1
     stack[0, 0], stack[1, 0] = root, asking
+    each = question.cut / (1 if question.kth else question.k)
+    surely_near = min(to_filter_units(gauge, each), TRUSTED) * (1 - gauge.relative) / MARGIN**2 - gauge.floor
+    surely_near = surely_near if each > 1e-300 else -np.inf
     while pending:
         pending -= 1
         number, asking = stack[0, pending], stack[1, pending] & ~stopped
@@ -237,6 +245,10 @@ def _sweep(
                 passed = ~bits(values > scratch.thresholds[query]) & present
                 if passed == 0:
                     continue
+                if bit_count(bits(values < surely_near - scratch.errors[query]) & present) > question.k:
+                    scores[query] = question.cut * (1 - 1e-7)  # this tile alone puts it below the cut
+                    stopped |= 1 << query
+                    continue
                 _admit(gauge, table, marks, question, block, found, scratch, query, start, values, passed)
                 if found.credit[query] <= 0 or found.sizes[query] > room_of(found):
                     if not _make_room(gauge, table, marks, question, rows, block, found, scores, sizes, query):
@@ -244,6 +256,8 @@ def _sweep(
                     limit = min(found.limits[query], cap)
                     scratch.thresholds[query] = _threshold(gauge, limit, scratch.errors[query])
             start += TILE
+            if start - node["start"] > 2 * TILE + question.effort:
+                break
             if stopped != stopped_before:
                 still = 0
                 for query in scratch.active[:count]:
@@ -268,28 +282,25 @@ def _admit(
     passed: int,
 ) -> None:
     """Add the rows of a tile that passed the filter to a query's candidates."""
+    if question.admits == MARKED_HIGHER:
+        unchecked = passed
+        while unchecked:
+            offset, unchecked = first_bit(unchecked), without_first_bit(unchecked)
+            passed &= ~(signed(marks.rows[start + offset] <= marks.queries[block[query]]) << offset)
     error, slack = scratch.errors[query], np.float32(1 / (1 - gauge.relative) * MARGIN)
-    store(
-        scratch.bounds,
-        (0, 0),
-        lower_of(higher_of(values - error, 0), TRUSTED) * np.float32(1 - gauge.relative),
-    )
-    store(scratch.bounds, (1, 0), lower_of((values + error) * slack, np.inf))
-    size, joined = unsigned(found.sizes[query]), 0
+    store(scratch.estimates, (0,), values)
+    size, joined = found.sizes[query], repeat(np.int32(0), FLOATS)
     while passed:
-        offset, passed = first_bit(passed), without_first_bit(passed)
-        position = unsigned(start + offset)
-        if question.admits == MARKED_HIGHER and marks.rows[position] <= marks.queries[block[query]]:
-            continue
-        found.lower[query, size], found.upper[query, size] = (
-            scratch.bounds[0, offset],
-            scratch.bounds[1, offset],
-        )
-        found.positions[query, size], found.copies[query, size] = position, table.counts[position]
-        joined += table.counts[position]
-        size += unsigned(1)
+        offset = first_bit(passed) & -FLOATS
+        mask = passed >> offset & 0xFFFF
+        passed ^= mask << offset
+        some, copies = load(scratch.estimates, (offset,), FLOATS), load(table.counts, (start + offset,), FLOATS)
+        lower = lower_of(higher_of(some - error, 0), TRUSTED) * np.float32(1 - gauge.relative)
+        upper, positions = lower_of((some + error) * slack, np.inf), load(LANES, (0,), FLOATS) + (start + offset)
+        size = append(found, query, size, mask, lower, upper, positions, copies)
+        joined += packed(copies, mask)
     found.sizes[query] = size
-    found.credit[query] -= joined
+    found.credit[query] -= total(joined)
 
 
 @inline

@@ -10,13 +10,13 @@ _WILD_GAP = 4
 
 
 def _largest_tame(deviations: Array) -> float:
-    """The deviation below the first wide gap among the largest twentieth.
+    """The deviation below the first wide gap among the largest few (a twentieth of a long column).
 
     Quartiles would give a mostly-zero column no spread and let a heavy tail drown all other columns, and the
     standard deviation lets one wild value flatten a column. So "robust" is the standard deviation with the values
     beyond that gap reined in.
     """
-    tail = deviations[-2 - len(deviations) // 20 :]
+    tail = deviations[-2 - min(len(deviations) // 4, 5 + len(deviations) // 20) :]
     gaps = np.flatnonzero(tail[1:] / _WILD_GAP > tail[:-1])
     return float(tail[gaps[0] if len(gaps) else -1])
 

@@ -19,9 +19,9 @@ from farflung.tables.formats import File, Reading
 from farflung.tables.frames import as_frame
 from farflung.tables.plan import Choices, Plan
 
-_KEPT_BYTES = 1 << 27
-_SAMPLE_ROWS = 500_000
-_SAMPLE_CELLS = 25_000_000
+_KEPT_BYTES = 1 << 26
+_SAMPLE_ROWS = 250_000
+_SAMPLE_CELLS = 12_000_000
 
 
 def sample_share(rows: int, columns: int) -> float:

@@ -6,11 +6,8 @@ import numpy as np
 
 from farflung import progress
 from farflung.arrays import Array
-from farflung.methods.solving.subset import Subset
+from farflung.methods.solving.subset import LARGE_SET, Subset
 
-# A batch is at most an eighth of the set and of the uncovered rows in view. Larger ones make a larger set.
-_BATCHES_A_DOUBLING = 8
-_IN_VIEW_FOR_EACH_PICK = 16
 _CONTENDERS_FOR_EACH_PICK = 4
 _MOST_LAYERS = 1 << 14
 
@@ -35,7 +32,7 @@ class _Stream:
     def take(self, count: float) -> Array:
         if self.is_empty or count <= 0:
             return self.positions[:0]
-        wanted = max(int(count * len(self.layers) / len(self.positions)) + 1, self.dealt // 8)
+        wanted = max(int(count * len(self.layers) / len(self.positions)) + 1, self.dealt // 4)
         layers = np.sort(self.layers[self.dealt : self.dealt + wanted])
         self.dealt += len(layers)
         slots = (np.arange(0, len(self.positions), len(self.layers))[:, None] + layers).ravel()
@@ -47,7 +44,8 @@ def _batch(weights: Array, size: int, growth: Growth) -> Array:
     greedy = round(growth.greediness * size)
     chosen = np.zeros(len(weights), bool)
     if greedy:
-        highest = np.sort(np.argsort(-weights, kind="stable")[: _CONTENDERS_FOR_EACH_PICK * greedy])
+        place = max(0, len(weights) - _CONTENDERS_FOR_EACH_PICK * greedy)
+        highest = np.flatnonzero(weights >= np.partition(weights, place)[place])
         stretch = np.arange(len(highest)) * greedy // len(highest)
         chosen[highest[np.lexsort((-weights[highest], stretch))[np.searchsorted(stretch, np.arange(greedy))]]] = True
     if random := size - greedy:
@@ -65,8 +63,11 @@ def cover(subset: Subset, positions: Array, growth: Growth, robust: bool) -> Non
     uncovered, uncovered_share = positions[:0], 1.0
     with progress.step("Choosing rows") as report:
         while True:
-            most = max(growth.batch_size, len(subset.members) // _BATCHES_A_DOUBLING)
-            fresh = stream.take((_IN_VIEW_FOR_EACH_PICK * most - len(uncovered)) / uncovered_share)
+            # Larger batches make a larger set.
+            parts = 8 if len(subset.members) < LARGE_SET else 4
+            least = max(growth.batch_size, len(subset.members) // 256)
+            most = max(least, len(subset.members) // parts)
+            fresh = stream.take((2 * parts * most - len(uncovered)) / uncovered_share)
             in_view = np.append(uncovered, fresh)
             weights = subset.weights(in_view, subset.cut)
             above = (weights >= subset.cut) & ~subset.is_exempt[in_view]
@@ -79,7 +80,7 @@ def cover(subset: Subset, positions: Array, growth: Growth, robust: bool) -> Non
             if stream.is_empty and not (len(uncovered) if robust else is_outside.any()):
                 return
             if len(uncovered):
-                size = min(most, max(growth.batch_size, len(uncovered) // _BATCHES_A_DOUBLING), len(uncovered))
+                size = min(most, max(least, len(uncovered) // parts), len(uncovered))
                 picked = _batch(weights, size, growth)
                 joining = uncovered[picked & is_outside]
                 subset.hold(joining, np.clip(2 * subset.held[joining], 1, subset.fewest))

@@ -32,7 +32,12 @@ def solve(index: Index, weight: Weight, leaders: Leaders, kind: str, growth: Gro
         # A generator of its own for each use, so that plain lies within robust, and minimal starts from it.
         own = growth._replace(random=np.random.default_rng(seed))
         if kind != "plain":
-            cover(subset, subset.members[np.isin(subset.members, served)], own, robust=True)
+            cover(
+                subset,
+                subset.members if served is everything else np.setdiff1d(subset.members, held_out, True),
+                own,
+                robust=True,
+            )
         if kind == "minimal":
             make_minimal(subset, served, own)
         return subset

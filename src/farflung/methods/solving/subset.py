@@ -8,6 +8,9 @@ from farflung.arrays import Array
 from farflung.methods.top import Leaders
 from farflung.search import Index, Weight
 
+# From this size on rounds are slow, so the set grows in larger steps, which costs about 5% in size.
+LARGE_SET = 4000
+
 
 class Subset:
     """It starts as the outliers and enough random rows to give every row k neighbours."""
@@ -53,7 +56,7 @@ class Subset:
             return
         self._look_up(weak[self._slot[weak] == 0])
         slots = self._slot[weak]
-        allowed = 1 + self._turns[slots] // 8
+        allowed = 1 + self._turns[slots] // (8 if len(self.members) < LARGE_SET else 2)
         self._turns[slots] += 1
         # With all its neighbours in, a row scores as in the table, unless a user's metric rounds differently each time.
         self.is_exempt[weak[self._turns[slots] > self.fewest]] = True
