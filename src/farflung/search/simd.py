@@ -26,8 +26,8 @@ unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 
 def has_wide_registers() -> bool:
     """Whether kernels are being compiled for 512-bit registers."""
-    if config.CPU_NAME:
-        return "+avx512f" in (config.CPU_FEATURES or "")
+    if config.CPU_FEATURES is not None:
+        return "+avx512f" in config.CPU_FEATURES
     return bool(binding.get_host_cpu_features().get("avx512f"))
 
 
@@ -323,11 +323,12 @@ def bit_count(typing: Any, mask: Any) -> Any:
 
 @intrinsic
 def packed(typing: Any, vector: Any, mask: Any) -> Any:
-    """The lanes whose bits are set in `mask`, moved to the front, and then zeros."""
+    """The 32-bit lanes whose bits are set in `mask`, moved to the front, and then zeros."""
 
     def emit(builder: Any, value: Any, wanted: Any) -> Any:
         lanes = vector.lanes
         chosen = builder.bitcast(builder.trunc(wanted, ir.IntType(lanes)), ir.VectorType(ir.IntType(1), lanes))
-        return _llvm(builder, "experimental.vector.compress", value, chosen, value.type(None))
+        words = builder.bitcast(value, ir.VectorType(ir.IntType(32), lanes))  # on floats LLVM aborts without AVX-512
+        return builder.bitcast(_llvm(builder, "experimental.vector.compress", words, chosen, words.type(None)), value.type)
 
     return _simple(vector, (vector, types.int64), emit)

@@ -135,10 +135,12 @@ class TreeIndex(Index):
         search(self._gauge, self._table, marks, question, queries, found, scratch, answers)
         return answers
 
-    def _chunking(self, room: int) -> tuple[int, int, int]:
+    def _chunking(self, count: int, room: int) -> tuple[int, int, int]:
         """Threads, and the fewest and the most queries to a call."""
         cells = len(self) * self._rows.width
         grain = min(max(BLOCK, min(512, (1 << 24) // cells // BLOCK * BLOCK)), max(1, _MOST_CANDIDATES // room))
+        if count * cells > 1 << 23:  # a few costly queries are still worth sharing out
+            grain = min(grain, max(8, -(-count // self.threads)))
         return (
             self.threads,
             grain,
@@ -157,7 +159,7 @@ class TreeIndex(Index):
             answers = self._search(_some(located, slice(start, stop)), question, _NO_MARKS, room, 0)
             scores[numbers[start:stop]] = answers.scores
 
-        in_chunks(job, len(scores), *self._chunking(room), step="Searching")
+        in_chunks(job, len(scores), *self._chunking(len(scores), room), step="Searching")
         return scores
 
     def _lists(
@@ -188,7 +190,7 @@ class TreeIndex(Index):
                 lists = (values[: offsets[-1]] for values in answers[2:])
                 return Neighborhoods(numbers[slots[done]], offsets, *lists), slots[~done]
 
-            results = in_chunks(job, len(some), *self._chunking(room), step="Searching")
+            results = in_chunks(job, len(some), *self._chunking(len(some), room), step="Searching")
             return [part for part, _ in results], np.concatenate([left for _, left in results])
 
         def complete(some: Array, room: int, edges: int) -> list[Neighborhoods]:
