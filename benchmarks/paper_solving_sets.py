@@ -48,7 +48,7 @@ SCALINGS = {
 
 
 def papers_set(k, n, **options):
-    return farflung.SolvingSet(k, n_outliers=n, count_self=True, **options)
+    return farflung.SolvingSet(k, n_outliers=n, count_self=True, max_extra_alarms=None, **options)
 
 
 def data_set_g(seed, rows=1_000_000):

@@ -71,7 +71,9 @@ def test_a_table_of_copies(kind):
 
 def test_the_kinds_are_small_and_in_order():
     X = table("gaussian", 50_000, 2)
-    plain, robust, minimal = (farflung.SolvingSet(20, n_outliers=20, kind=kind).fit(X).support_ for kind in KINDS)
+    plain, robust, minimal = (
+        farflung.SolvingSet(20, n_outliers=20, kind=kind, max_extra_alarms=None).fit(X).support_ for kind in KINDS
+    )
     assert np.isin(plain, robust).all()
     assert len(minimal) < len(robust) < 1500
 
@@ -80,7 +82,7 @@ def test_the_kinds_are_small_and_in_order():
 @pytest.mark.parametrize(("rows", "columns", "n"), [(50_000, 2, 50), (20_000, 4, 200), (8000, 30, 80)])
 def test_no_outlier_is_missed_and_the_extra_alarms_are_foreseen(kind, rows, columns, n):
     X, Q = table("gaussian", rows, columns), table("gaussian", 40_000, columns, seed=1)
-    model = farflung.SolvingSet(n_outliers=n, kind=kind).fit(X)
+    model = farflung.SolvingSet(n_outliers=n, kind=kind, max_extra_alarms=None).fit(X)
     by_set, by_table = model.predict(Q) == -1, farflung.KNN(n_outliers=n).fit(X).predict(Q) == -1
     assert by_set[by_table].all()
     measured = np.mean(by_set & ~by_table)

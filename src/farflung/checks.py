@@ -44,6 +44,11 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
 
 
+def check_seed(value: Any) -> None:
+    if not isinstance(value, np.random.RandomState | np.random.Generator | None):
+        check_count("random_state", value, 0)
+
+
 def column_names(table: Any) -> list[str] | None:
     """A data frame's column names, if they are all text."""
     names = getattr(table, "column_names", None) if hasattr(table, "schema") else None

@@ -12,6 +12,7 @@ import polars as pl
 from farflung.arrays import Array
 from farflung.files import PathLike, refuse_overwriting
 from farflung.methods import make_method
+from farflung.methods.cut import automatic_cut
 from farflung.methods.method import Method, Ranking
 from farflung.model.reasons import explain, row_names
 from farflung.tables.cells import unique_names
@@ -37,6 +38,11 @@ class Findings:
     numbers: Array  # and as coordinates
     sample: Array  # the coordinates of some rows from all over the table, for a map
     sample_scores: Array
+
+    @property
+    def standing_out(self) -> int:
+        """How many of the listed rows the automatic cut would flag."""
+        return int(np.count_nonzero(self.ranking.top.scores >= automatic_cut(self.sample_scores).lowest_flagged))
 
     def places(self, rows: Array) -> Array:
         """Where some rows of the table are in `cells` and `numbers`."""
@@ -74,9 +80,10 @@ class Findings:
 def find(source: Source, choices: Choices, method: Method) -> Findings:
     plan = source.plan(choices)
     rows = source.encode(plan, choices.spelling)
+    method = method.for_plan(bool(plan.weights))
     index = method.index(rows)
     ranking = method.ranking(index)
-    peers = method.peers(index, ranking.k, rows[ranking.top.indices])
+    peers = ranking.peers(rows[ranking.top.indices])
     involved = np.unique(np.concatenate([ranking.top.indices, *peers]))
     sample = np.sort(np.random.default_rng(0).choice(len(rows), min(len(rows), SAMPLE_ROWS), replace=False))
     cells, numbers = source.take(involved), rows[involved]
@@ -100,6 +107,7 @@ def detect(
     pandas frame that keeps its index, and anything else a polars frame. `report` is an HTML file to write. The
     options are those of `TableEncoder` and of the method's estimator.
     """
+    given = "".join(f", {name}={value!r}" for name, value in options.items())
     choices, options = split_choices(options)
     detector = make_method(method, n_neighbors=n_neighbors, n_outliers=n_outliers, **options)
     is_path = isinstance(table, str | os.PathLike)
@@ -108,7 +116,9 @@ def detect(
     if report is not None:
         from farflung.report import write_findings
 
-        made_by = f"farflung.detect(table, n_outliers={n_outliers}, n_neighbors={n_neighbors}, method={method!r})"
+        made_by = (
+            f"farflung.detect(table, n_outliers={n_outliers}, n_neighbors={n_neighbors}, method={method!r}{given})"
+        )
         write_findings(findings, report, Path(table).name if is_path else "a data frame", made_by)
     if not hasattr(table, "iloc"):
         return findings.table

@@ -38,3 +38,14 @@ def rows_from(first_row: int) -> Iterator[None]:
         yield
     except RowError as error:
         raise RowError(first_row + error.row, error.problem) from None
+
+
+@contextlib.contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"this needs {error.name}, which comes with the {extra} extra. In a clone of farflung, run: "
+            f'pip install ".[{extra}]"'
+        ) from None

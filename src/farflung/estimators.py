@@ -90,6 +90,15 @@ class Detector(OutlierMixin, BaseEstimator):
             return self.predict(X)
         return np.where(self._model.flags(scores), -1, 1)
 
+    def p_value(self, X: Any, *, return_is_bound: bool = False) -> Array | tuple[Array, Array]:
+        """The chance that a normal row scores as high as each row, from the training scores.
+
+        A solving set knows it only for the rows that it flags, and gives 1 for the others. `return_is_bound` also
+        returns which those are.
+        """
+        p_values, is_bound = self._fitted().p_values(self.outlier_score(X))
+        return (p_values, is_bound) if return_is_bound else p_values
+
     def explain(self, X: Any) -> list[str]:
         """For each row, the columns that set it apart from its neighbours, and who those are."""
         model = self._fitted()

@@ -137,9 +137,10 @@ def evaluate_source(
         warn(f"k is lowered to {len(rows) - 1} where it is too large for {len(rows)} rows")
     ks = sorted({min(int(k), len(rows) - 1) for k in ks})
 
+    search = KNN(**{name: options[name] for name in options.keys() & {"metric", "metric_params", "n_jobs"}})
     results, curves = [], {}
     with progress.step("Evaluating") as report:
-        for name, k, scores in _scores(methods[0].index(rows), methods, ks, int(truth.sum())):
+        for name, k, scores in _scores(search.index(rows), methods, ks, int(truth.sum())):
             false_rate, true_rate, _ = roc_curve(truth, scores)
             results.append(
                 (name, k, f1_of_top(scores, truth), auc(false_rate, true_rate), average_precision_score(truth, scores))
@@ -169,6 +170,7 @@ def evaluate(
     means outlier, and by default the rarer of two. `report` is an HTML file to write, with the plots. The options
     are those of `TableEncoder` and of the methods' estimators.
     """
+    given = "".join(f", {name}={value!r}" for name, value in options.items())
     is_path = isinstance(table, str | os.PathLike)
     refuse_overwriting([report], *([table] if is_path else []))
     names, ks = np.atleast_1d(methods).tolist(), np.atleast_1d(n_neighbors).tolist()
@@ -178,6 +180,6 @@ def evaluate(
     if report is not None:
         from farflung.report import write_evaluation
 
-        made_by = f"farflung.evaluate(table, label, methods={names}, n_neighbors={ks})"
+        made_by = f"farflung.evaluate(table, label, methods={names}, n_neighbors={ks}{given})"
         write_evaluation(evaluation, report, Path(table).name if is_path else "a data frame", made_by)
     return evaluation

@@ -19,6 +19,7 @@ _COMMANDS = {
     "fit": "Learn what is usual from a table, and save a model that judges new rows.",
     "predict": "Score new rows with a saved model.",
     "evaluate": "Measure how well each method finds labelled outliers.",
+    "serve": "Score rows over HTTP.",
     "info": "Describe a saved model.",
 }
 for _place, (_name, _help) in enumerate(_COMMANDS.items()):

@@ -41,3 +41,8 @@ def detect(
     emit([result], output, ["rank", "row", *id, "score", "why"])
     if tied := findings.ranking.top.n_tied:
         say(f"{tied:,} more {'row ties' if tied == 1 else 'rows tie'} with the last one listed.")
+    listed, count = len(result), findings.standing_out
+    if count == 0:
+        say("None of these rows really stands out: they are the ordinary tail of the table.")
+    else:
+        say(f"{count:,} of the {listed:,} listed rows really {'stands' if count == 1 else 'stand'} out.")

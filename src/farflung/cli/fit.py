@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -20,7 +20,7 @@ def fit(
     method: MethodName = "knn",
     k: Neighbors = 20,
     top: Count | None = None,
-    contamination: float | None = None,
+    contamination: float | Literal["auto"] | None = None,
     table: TableOptions | None = None,
     tuning: Tuning | None = None,
 ) -> None:
@@ -32,7 +32,7 @@ def fit(
     top
         Set the threshold to flag this many of the table's rows.
     contamination
-        Set the threshold to flag this share of the table's rows. The default is 0.01.
+        Set the threshold to flag this share of the table's rows, or `auto`. The default is 0.01.
     """
     if top is not None and contamination is not None:
         raise InputError("give --top or --contamination, not both")

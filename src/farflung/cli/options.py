@@ -43,7 +43,8 @@ def _method_options() -> Any:
             if field.name in method.own_options() and field.name not in fields:
                 takers = ", ".join(name for name, other in METHODS.items() if field.name in other.option_docs())
                 kind, text = method.option_docs()[field.name]
-                parameter = Parameter(name=_flag(field.name), help=f"For {takers}: {kind}. {text}")
+                negative = f"--no-{field.name}" if field.default is True else ()
+                parameter = Parameter(name=_flag(field.name), negative=negative, help=f"For {takers}: {kind}. {text}")
                 fields[field.name] = Annotated[field.type | None, parameter]  # type: ignore[operator]
     return dataclasses.make_dataclass("Own", [(name, kind, None) for name, kind in fields.items()], kw_only=True)
 
@@ -51,9 +52,9 @@ def _method_options() -> Any:
 @Parameter(name="*", group="Method")
 @dataclass(kw_only=True)
 class Tuning(_method_options()):  # type: ignore[misc]
-    metric: Annotated[str, Parameter(help="euclidean, manhattan, chebyshev, cosine, or another of SciPy's.")] = (
-        "euclidean"
-    )
+    metric: Annotated[
+        str | None, Parameter(help="euclidean (the default), manhattan, chebyshev, cosine, or SciPy's.")
+    ] = None
     jobs: Jobs = None
 
     def given(self) -> dict[str, Any]:

@@ -10,7 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from farflung.cli.terminal import harmless, say
+from farflung.cli.terminal import say
+from farflung.safe_text import harmless
 from farflung.tables.numbers import show_number
 from farflung.tables.write import csv_bytes, write_table
 
@@ -32,11 +33,13 @@ def show(result: pl.DataFrame) -> None:
     Console().print(table)
 
 
-def emit(batches: Iterable[pl.DataFrame], output: Path | None, on_screen: list[str] | None = None) -> None:
-    """`on_screen` are the columns that a terminal has room for."""
+def emit(
+    batches: Iterable[pl.DataFrame], output: Path | None, on_screen: list[str] | None = None, live: bool = False
+) -> None:
+    """`on_screen` are the columns that a terminal has room for. If `live`, each batch is shown as it comes."""
     if output is not None:
         write_table(batches, output)
-    elif sys.stdout.isatty():
+    elif sys.stdout.isatty() and not live:
         shown, rows = [], 0
         for batch in batches:
             shown += [batch[on_screen or batch.columns]] if rows < _MOST_SHOWN else []
@@ -46,5 +49,8 @@ def emit(batches: Iterable[pl.DataFrame], output: Path | None, on_screen: list[s
             say(f"{rows - _MOST_SHOWN:,} more rows are not shown; write them all with -o.")
     else:
         for number, batch in enumerate(batches):
+            if sys.stdout.isatty():
+                batch = batch.with_columns(pl.col(pl.String).map_elements(harmless, pl.String))
+                batch.columns = list(map(harmless, batch.columns))
             sys.stdout.buffer.write(csv_bytes(batch, header=number == 0))
-        sys.stdout.buffer.flush()
+            sys.stdout.buffer.flush()

@@ -1,5 +1,8 @@
+import io
+import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -7,36 +10,13 @@ import polars as pl
 from farflung import progress
 from farflung.cli.options import Data, FileOptions, Jobs, Output, check_outputs
 from farflung.cli.output import emit
+from farflung.cli.results import Results
+from farflung.cli.stream import Stream
 from farflung.cli.terminal import about, long_running, say
+from farflung.errors import InputError
 from farflung.model.file import load_model
-from farflung.model.model import Model, Verdicts
-from farflung.tables.cells import find_name, unique_names
-
-
-class Results:
-    """Turns verdicts into rows of output, and counts them."""
-
-    def __init__(self, model: Model, only_outliers: bool) -> None:
-        self.model, self.only_outliers = model, only_outliers
-        self.rows = self.flagged = 0
-
-    def of(self, frame: pl.DataFrame, verdicts: Verdicts, numbers: np.ndarray) -> pl.DataFrame:
-        flagged = np.flatnonzero(verdicts.flags)
-        self.rows, self.flagged = self.rows + len(frame), self.flagged + len(flagged)
-        why = pl.Series("why", dtype=pl.String).extend_constant(None, len(frame))
-        if len(flagged):
-            why.scatter(flagged, self.model.reasons(frame, verdicts.rows, flagged))
-        columns = [
-            pl.Series("row", numbers),
-            pl.Series("score", verdicts.scores),
-            pl.Series("outlier", verdicts.flags),
-            why,
-        ]
-        if (id := self.model.table_plan.id) is not None:
-            found = find_name(id, frame.columns)
-            ids = frame[found].cast(pl.String) if found else why.clear(len(why))
-            columns.append(ids.alias(*unique_names([id], [column.name for column in columns])))
-        return pl.DataFrame(columns)[flagged] if self.only_outliers else pl.DataFrame(columns)
+from farflung.tables.formats import is_binary
+from farflung.tables.source import Source
 
 
 @long_running
@@ -62,12 +42,24 @@ def predict(
     file, fitted = file or FileOptions(), load_model(model, n_jobs=jobs)
     results = Results(fitted, only_outliers)
 
-    def batches() -> Iterator[pl.DataFrame]:
-        with about(data), progress.step("Scoring") as report:
-            for start, frame in file.source(data, fitted.table_plan.names).batches():
-                verdicts = fitted.judge(frame, file.spelling, start)
-                yield results.of(frame, verdicts, np.arange(len(frame)) + start + 1)
+    def from_file(source: Source) -> Iterator[pl.DataFrame]:
+        with progress.step("Scoring") as report:
+            for start, frame in source.batches():
+                yield results.of(frame, fitted.judge(frame, file.spelling, start), np.arange(len(frame)) + start + 1)
                 report(0, 1)
 
-    emit(batches(), output)
+    def batches() -> Iterator[pl.DataFrame]:
+        with about(data):
+            if is_stream:
+                yield from stream.results(sys.stdin.buffer)
+            else:
+                yield from from_file(file.source(data, fitted.table_plan.names))
+
+    if str(data) == "-":
+        fitted.warm_up()
+    is_stream = str(data) == "-" and not is_binary(cast(io.BufferedReader, sys.stdin.buffer).peek(8))
+    stream = Stream(results, file.reading(fitted.table_plan.names), file.spelling)
+    emit(batches(), output, live=is_stream)
     say(f"Flagged {results.flagged:,} of {results.rows:,} rows.")
+    if stream.bad_lines:
+        raise InputError(f"{stream.bad_lines:,} of the lines could not be scored")

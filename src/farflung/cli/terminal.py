@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import re
 import shlex
 import sys
 import time
@@ -18,16 +17,11 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from farflung import progress
 from farflung.errors import FarflungWarning, InputError, ModelFileError, RowError
 from farflung.files import discard_unfinished
+from farflung.safe_text import harmless
 
 Arguments = ParamSpec("Arguments")
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _QUIET_SECONDS = 0.5
-
-
-def harmless(text: str) -> str:
-    """Text in which nothing can command a terminal."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def say(*lines: str) -> None:

@@ -18,6 +18,7 @@ _REGISTRY = (
     "cof.COF",
     "rdos.RDOS",
     "ddpos.DDPOS",
+    "ensemble.Ensemble",
 )
 
 METHODS: dict[str, type[Method]] = {}

@@ -29,3 +29,18 @@ def cut_at(scores: Array, counts: Array, n: int, rows: int) -> Cut:
     """The cut for n outliers among `rows` rows. Ties are flagged too, unless that takes over half of the table."""
     threshold = nth_largest(scores, counts, n)
     return Cut(threshold, bool(2 * n <= rows < 2 * counts[scores >= threshold].sum()))
+
+
+def automatic_cut(scores: Array) -> Cut:
+    """Flag what lies well beyond where the tail of the scores is heading, which may be nothing.
+
+    From the 80th to the 95th percentile the logarithm of the score takes one step. Three more steps would pass all
+    but about one row in 1,300 of a power law, and the scores of ordinary tables thin out faster than that. A small
+    table gets a wider margin, since its percentiles are less certain.
+    """
+    positive = scores[scores > 0]
+    if len(positive) <= min(len(scores) // 20, 50):  # a table of copies, and a few rows that are not
+        return Cut(0.0, strict=True)
+    low, high = np.log(np.quantile(positive, [0.8, 0.95], method="lower"))
+    steps = 3 + 10 / math.sqrt(len(positive))
+    return Cut(math.exp(min(high + steps * max(high - low, 0.03), 700)), strict=True)

@@ -1,13 +1,14 @@
 """KNN: the sum of the k smallest distances (Angiulli and Pizzuti), or the k-th (Ramaswamy, Rastogi and Shim)."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from farflung.arrays import Array
 from farflung.checks import check_choice
 from farflung.methods.graph import Graph
-from farflung.methods.method import Learned, Method, Ranking, Scorer, TopOutliers
+from farflung.methods.method import Learned, Method, Ranking, Scorer, TopOutliers, nearest_rows
 from farflung.methods.top import find_leaders
 from farflung.search import Index, Weight
 
@@ -58,4 +59,6 @@ class KNN(Method):
     def ranking(self, index: Index) -> Ranking:
         n, weight = self.outliers_for(len(index.rows)), self.weight(self.neighbors_for(len(index.rows)))
         top = TopOutliers.first_of(*find_leaders(index, weight, n).ranked(index), n)
-        return Ranking(top, weight.k, lambda rows: index.weights(index.rows[rows], weight))
+        return Ranking(
+            top, weight.k, lambda rows: index.weights(index.rows[rows], weight), partial(nearest_rows, index, weight.k)
+        )

@@ -5,14 +5,15 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, fields
-from typing import Any, ClassVar, NamedTuple
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from farflung.arrays import Array
 from farflung.checks import check_count, check_number, warn
 from farflung.errors import InputError
-from farflung.methods.cut import Cut, cut_at
+from farflung.methods.cut import Cut, automatic_cut, cut_at
 from farflung.methods.graph import Graph
 from farflung.search import Index, MetricLike, build_index, metric_for, thread_count
 
@@ -39,6 +40,7 @@ class Ranking(NamedTuple):
     top: TopOutliers
     k: int
     score_rows: Callable[[Array], Array]  # by row number
+    peers: Callable[[Array], list[Array]]  # for a table of rows
 
 
 @dataclass
@@ -51,6 +53,7 @@ class Learned:
     scores: Array | None = None  # of every row, if the method finds them all
     support: Array | None = None  # the rows that the model keeps, if not all
     by_row: dict[str, Array] = field(default_factory=dict)  # what scoring needs to know of each kept row
+    by_column: dict[str, Array] = field(default_factory=dict)
     facts: dict[str, float] = field(default_factory=dict)  # shown to users, as attributes ending in _
 
 
@@ -60,13 +63,13 @@ class Method(ABC):
 
     n_neighbors : int, default 20
         The k of the k nearest neighbours. It is lowered, with a warning, if the table is too small.
-    contamination : float, default 0.01
-        The share of the training rows to flag.
+    contamination : float or "auto", default 0.01
+        The share of the training rows to flag. "auto" flags those far beyond the tail of the scores, if any.
     n_outliers : int, optional
         The number of training rows to flag. It overrides `contamination`.
-    metric : str or callable, default "euclidean"
-        "euclidean", "manhattan", "chebyshev" and "cosine" are fast. Any other SciPy metric works too, as does a
-        function that takes two blocks of rows and returns all distances between them.
+    metric : str or callable
+        "euclidean" (the default), "manhattan", "chebyshev" and "cosine" are fast. Any other SciPy metric works
+        too, as does a function that takes two blocks of rows and returns all distances between them.
     metric_params : dict, optional
         Keyword arguments for the metric.
     n_jobs : int, optional
@@ -77,7 +80,7 @@ class Method(ABC):
 
     n_neighbors: int = 20
     _: KW_ONLY
-    contamination: float = 0.01
+    contamination: float | str = 0.01
     n_outliers: int | None = None
     metric: MetricLike = "euclidean"
     metric_params: dict[str, Any] | None = None
@@ -97,12 +100,17 @@ class Method(ABC):
 
     def __post_init__(self) -> None:
         check_count("n_neighbors", self.n_neighbors)
-        check_number("contamination", self.contamination, 0, 1, above=True)
+        if self.contamination != "auto":
+            check_number("contamination", self.contamination, 0, 1, above=True)
         if self.n_outliers is not None:
             check_count("n_outliers", self.n_outliers)
         if not isinstance(self.metric_params, dict | None):
             raise InputError(f"metric_params must be a dict; got {self.metric_params!r}")
         thread_count(self.n_jobs)
+
+    def for_plan(self, is_weighted: bool) -> Self:
+        """The method as it should run on a table that a plan has scaled, and perhaps weighted."""
+        return self
 
     def index(self, rows: Array) -> Index:
         return build_index(rows, metric_for(self.metric, self.metric_params, rows), thread_count(self.n_jobs))
@@ -117,6 +125,10 @@ class Method(ABC):
         # With all other rows as everyone's neighbours, all densities and k-th distances would look alike.
         return self.n_neighbors if self.n_neighbors < rows else max(rows // 2, min(2, rows - 1))
 
+    @property
+    def is_automatic(self) -> bool:
+        return self.n_outliers is None and self.contamination == "auto"
+
     def outliers_for(self, rows: int) -> int:
         """How many of `rows` rows to flag."""
         if self.n_outliers is None:
@@ -126,9 +138,13 @@ class Method(ABC):
         return min(int(self.n_outliers), rows)
 
     def _from_scores(self, index: Index, k: int, by_position: Array, cut: Cut | None = None) -> Learned:
-        rows = len(index.rows)
-        cut = cut or cut_at(by_position, index.counts, self.outliers_for(rows), rows)
-        scores = index.by_row(by_position)
+        rows, scores = len(index.rows), index.by_row(by_position)
+        if cut is None:
+            cut = (
+                automatic_cut(scores)
+                if self.is_automatic
+                else cut_at(by_position, index.counts, self.outliers_for(rows), rows)
+            )
         flagged = np.flatnonzero(scores >= cut.lowest_flagged)
         return Learned(k, cut, flagged[np.argsort(-scores[flagged], kind="stable")], scores)
 
@@ -150,12 +166,22 @@ class Method(ABC):
         n = self.outliers_for(len(scores))
         leaders = np.flatnonzero(scores >= np.partition(scores, -n)[-n])
         leaders = leaders[np.argsort(-scores[leaders], kind="stable")]
-        return Ranking(TopOutliers.first_of(leaders, scores[leaders], n), learned.k, scores.take)
+        return Ranking(
+            TopOutliers.first_of(leaders, scores[leaders], n),
+            learned.k,
+            scores.take,
+            partial(self.peers, index, learned),
+        )
 
-    def peers(self, index: Index, k: int, rows: Array) -> list[Array]:
+    def peers(self, index: Index, learned: Learned, rows: Array) -> list[Array]:
         """For each of some rows, the numbers of the indexed rows that it is compared with, nearest first."""
-        peers = [rows] * len(rows)
-        for part in index.nearest(rows, k, ties=False):
-            for query, positions in zip(part.queries, np.split(part.positions, part.offsets[1:-1]), strict=True):
-                peers[query] = index.first[positions]
-        return peers
+        return nearest_rows(index, learned.k, rows)
+
+
+def nearest_rows(index: Index, k: int, rows: Array) -> list[Array]:
+    nearest = [rows] * len(rows)
+    for part in index.nearest(rows, k, ties=False):
+        found, offsets = index.first[part.positions], part.offsets.tolist()
+        for place, query in enumerate(part.queries.tolist()):
+            nearest[query] = found[offsets[place] : offsets[place + 1]]
+    return nearest

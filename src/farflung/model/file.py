@@ -58,6 +58,7 @@ def save_model(model: Model, path: PathLike) -> None:
         "outliers": learned.outliers,
         "scores": learned.scores,
         "support": learned.support,
+        **{f"by_column/{name}": values for name, values in learned.by_column.items()},
         "ids": None if model.ids is None else np.frombuffer(json.dumps(model.ids.to_list()).encode(), np.uint8),
         **{f"by_row/{name}": values for name, values in learned.by_row.items()},
     }
@@ -124,16 +125,24 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     """Kernels do not check bounds, so nothing that they rely on is taken on trust."""
     method = method_named(header["method"])(**header["options"])
     rows = as_numbers(arrays["rows"])
-    by_row = {name.removeprefix("by_row/"): array for name, array in arrays.items() if name.startswith("by_row/")}
+    by_row, by_column = (
+        {name.removeprefix(folder): array for name, array in arrays.items() if name.startswith(folder)}
+        for folder in ("by_row/", "by_column/")
+    )
     cut = Cut(float(header["threshold"]), bool(header["strict"]))
     facts = {name: float(value) for name, value in header["facts"].items()}
-    learned = Learned(header["k"], cut, arrays["outliers"], arrays.get("scores"), arrays.get("support"), by_row, facts)
+    scores, support = map(arrays.get, ("scores", "support"))
+    learned = Learned(header["k"], cut, arrays["outliers"], scores, support, by_row, by_column, facts)
     plan = None if header["plan"] is None else Plan.from_json(header["plan"])
     check_count("k", learned.k)
     check_count("n_trained", header["n_trained"])
     per_row = [*by_row.values(), *([] if learned.support is None else [learned.support])]
     width = plan.width if plan else len(header["columns"] or rows[0])
-    if learned.k > len(rows) or width != rows.shape[1] or any(array.shape != rows.shape[:1] for array in per_row):
+    if (
+        learned.k > header["n_trained"]
+        or width != rows.shape[1]
+        or any(array.shape != rows.shape[:1] for array in per_row)
+    ):
         raise ValueError("its parts do not fit together")
     ids = pl.Series(json.loads(arrays["ids"].tobytes()), dtype=pl.String) if "ids" in arrays else None
     if ids is not None and len(ids) != len(rows):

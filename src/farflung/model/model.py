@@ -23,6 +23,8 @@ class Verdicts(NamedTuple):
     rows: Array  # as numbers
     scores: Array
     flags: Array
+    p_values: Array
+    p_is_bound: Array
 
 
 @dataclass
@@ -49,7 +51,9 @@ class Model:
     def fit_table(method: Method, source: Source, choices: Choices) -> "Model":
         """On any table, through a plan."""
         plan = source.plan(choices)
-        model = Model._trained(method, source.encode(plan, choices.spelling), plan.names, copy=False)
+        model = Model._trained(
+            method.for_plan(bool(plan.weights)), source.encode(plan, choices.spelling), plan.names, copy=False
+        )
         model.plan = plan
         if plan.id is not None:
             support = model.learned.support
@@ -109,6 +113,26 @@ class Model:
         return scores >= self.learned.cut.lowest_flagged
 
     @cached_property
+    def _known_scores(self) -> Array:
+        learned = self.learned
+        if learned.scores is not None or learned.support is None:
+            return np.sort(np.empty(0) if learned.scores is None else learned.scores)
+        return np.sort(self._scores(self.rows[np.isin(learned.support, learned.outliers)]))
+
+    def p_values(self, scores: Array) -> tuple[Array, Array]:
+        """The chance that a normal row scores as high, and where that is only an upper bound.
+
+        A solving set knows no score below its threshold, so there its p-value is 1, which is never too low.
+        """
+        as_high = len(self._known_scores) - self._known_scores.searchsorted(scores)
+        is_bound = ~self.flags(scores) & (self.learned.scores is None)
+        return np.where(is_bound, 1.0, (1 + as_high) / (1 + self.n_trained)), is_bound
+
+    @property
+    def expected_alarm_rate(self) -> float:
+        return len(self.learned.outliers) / self.n_trained + self.learned.facts.get("extra_alarm_rate", 0)
+
+    @cached_property
     def table_plan(self) -> Plan:
         """The plan for a file or a request. A model of plain numbers takes its columns as they are."""
         return self.plan or Plan.as_they_are(self.columns or [generated_name(place) for place in range(self.width)])
@@ -120,15 +144,26 @@ class Model:
         rows = self.table_plan.encode(frame, spelling, first_row, strict)
         with rows_from(first_row):
             scores = self._scores(rows)
-        return Verdicts(rows, scores, self.flags(scores))
+        return Verdicts(rows, scores, self.flags(scores), *self.p_values(scores))
+
+    def columns_of(self, verdicts: Verdicts) -> dict[str, Array]:
+        """What every front reports of a row."""
+        columns = {"score": verdicts.scores, "outlier": verdicts.flags, "p_value": verdicts.p_values}
+        return columns | {"p_is_bound": verdicts.p_is_bound} if self.learned.scores is None else columns
 
     def reasons(self, frame: pl.DataFrame, rows: Array, chosen: Array, private: bool = False) -> list[str]:
         """Why some rows of a batch, given as cells and as numbers, stand out. If `private`, no training row shows."""
         if not len(chosen):
             return []
-        peers = self.method.peers(self.index, self.learned.k, rows[chosen])
+        peers = self.method.peers(self.index, self.learned, rows[chosen])
         names = None if private else self._names
         return explain(self.table_plan, frame[chosen], rows[chosen], self.rows, peers, names)
+
+    def warm_up(self) -> None:
+        """Build the index and load the kernels, so that the first real row is answered as quickly as any."""
+        rows = np.repeat(self.rows[:1], 300 if self.rows.size < 1 << 22 else 1, axis=0).astype(np.float64)
+        self.p_values(self._scores(rows))
+        self.method.peers(self.index, self.learned, rows[:1])
 
     def _names(self, kept: Array) -> list[str]:
         numbers = kept if self.learned.support is None else self.learned.support[kept]

@@ -19,11 +19,14 @@ def row_names(numbers: Array, ids: pl.Series | None, word: str = "row") -> list[
     return [f"{word} {number}" if id is None else shorten(id) for number, id in zip(numbers, given, strict=True)]
 
 
-def column_shares(plan: Plan, row: Array, peers: Array) -> Array:
-    """Each compared column's share of the squared distance from a row to the middle of its peers."""
-    gaps = np.abs(np.median(peers, axis=0) - row)
+def leading_columns(plan: Plan, row: Array, peers: Array) -> dict[int, float]:
+    """The few compared columns with the largest shares of a row's squared distance to the middle of its peers."""
+    ordered = np.sort(peers, axis=0)
+    gaps = np.abs(ordered[len(peers) // 2] / 2 + ordered[(len(peers) - 1) // 2] / 2 - row)
     squares = (gaps / (gaps.max() or 1)) ** 2
-    return np.add.reduceat(squares, [axes.start for _, axes in plan.used]) / (squares.sum() or 1)
+    shares = (np.add.reduceat(squares, plan.starts) / (squares.sum() or 1)).tolist()
+    places = sorted(range(len(shares)), key=shares.__getitem__, reverse=True)[:_MOST_COLUMNS]
+    return {place: shares[place] for place in places if shares[place] > _LEAST_SHARE * shares[places[0]]}
 
 
 def explain(
@@ -43,14 +46,12 @@ def explain(
     reasons = []
     for number, (row, some) in enumerate(zip(rows, peers, strict=True)):
         others = table[some].astype(np.float64)
-        shares = column_shares(plan, row, others)
         clauses = []
-        for place in np.argsort(-shares, kind="stable")[:_MOST_COLUMNS].tolist():
-            if shares[place] > _LEAST_SHARE * shares.max():
-                column, axes = plan.used[place]
-                weight = plan.weights.get(column.name, 1)
-                mine, theirs = column.contrast(cells[place][number], row[axes] / weight, others[:, axes] / weight)
-                clauses.append(f"{column.name} {mine}" + (f"; its neighbours {theirs}" if names else ""))
+        for place in leading_columns(plan, row, others):
+            column, axes = plan.used[place]
+            weight = plan.weights.get(column.name, 1)
+            mine, theirs = column.contrast(cells[place][number], row[axes] / weight, others[:, axes] / weight)
+            clauses.append(f"{column.name} {mine}" + (f"; its neighbours {theirs}" if names else ""))
         clauses = clauses or ["no column sets it apart from its neighbours"]
         if names:
             clauses.append("nearest: " + ", ".join(next(named) for _ in some[:_NAMED_NEIGHBORS]))

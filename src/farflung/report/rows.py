@@ -3,7 +3,7 @@
 import numpy as np
 
 from farflung.detection import Findings
-from farflung.model.reasons import column_shares
+from farflung.model.reasons import leading_columns
 from farflung.report.figures import Json
 from farflung.report.page import size_on_page
 from farflung.report.text import score_text, shown
@@ -13,17 +13,13 @@ _MOST_BYTES = 3_500_000  # plotly.js takes nearly 5 MB of the 10
 _MOST_NEIGHBORS = 8
 _MOST_COLUMNS = 30
 _MOST_CLAUSES = 8
-_MOST_MARKED = 3
-_LEAST_SHARE = 0.25  # of the leading column's, as in the reasons
 
 
 def _described(findings: Findings, rank: int, columns: list[str]) -> Json:
     plan, top = findings.plan, findings.ranking.top
     places = findings.places(np.append(top.indices[rank], findings.peers[rank]))
     numbers = findings.numbers[places].astype(np.float64)
-    shares = np.nan_to_num(column_shares(plan, numbers[0], numbers[1:]))
-    leading = np.argsort(-shares, kind="stable")[:_MOST_MARKED]
-    marked = {plan.names[place]: shares[place] for place in leading if shares[place] > _LEAST_SHARE * shares.max()}
+    marked = {plan.names[place]: share for place, share in leading_columns(plan, numbers[0], numbers[1:]).items()}
     chosen = list(dict.fromkeys([*marked, *columns]))[:_MOST_COLUMNS]
     places = np.append(places[0], places[places != places[0]][:_MOST_NEIGHBORS])
     names = list(map(shown, findings.names(places)))

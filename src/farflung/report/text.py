@@ -2,7 +2,7 @@
 
 import html
 
-from farflung.cli.terminal import harmless
+from farflung.safe_text import harmless
 from farflung.tables.cells import shorten
 
 

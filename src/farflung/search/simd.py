@@ -329,6 +329,8 @@ def packed(typing: Any, vector: Any, mask: Any) -> Any:
         lanes = vector.lanes
         chosen = builder.bitcast(builder.trunc(wanted, ir.IntType(lanes)), ir.VectorType(ir.IntType(1), lanes))
         words = builder.bitcast(value, ir.VectorType(ir.IntType(32), lanes))  # on floats LLVM aborts without AVX-512
-        return builder.bitcast(_llvm(builder, "experimental.vector.compress", words, chosen, words.type(None)), value.type)
+        return builder.bitcast(
+            _llvm(builder, "experimental.vector.compress", words, chosen, words.type(None)), value.type
+        )
 
     return _simple(vector, (vector, types.int64), emit)

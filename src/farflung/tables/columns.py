@@ -116,22 +116,25 @@ class Number(Column):
                 raise first_bad_cell(cells, too_large, "is too large for any scaling but the robust one")
         return Encoded(scaled[:, None], unreadable)
 
-    def _values(self, scaled: Array) -> list[float]:
-        scaled = scaled[(scaled != 0) | ~np.signbit(scaled)]
-        if self.compress:
-            sizes = np.maximum(np.abs(scaled), _WILD)
-            scaled = np.where(sizes > _WILD, np.copysign(_WILD * np.exp(sizes / _WILD - 1), scaled), scaled)
-        values = scaled * self.spread + self.centre
-        return np.where(np.abs(values) < 1e-12 * abs(self.centre), 0, values).tolist()
+    def _shown(self, scaled: float) -> str:
+        if self.compress and abs(scaled) > _WILD:
+            scaled = math.copysign(_WILD * math.exp(min(abs(scaled) / _WILD - 1, 690)), scaled)
+        value = scaled * self.spread + self.centre
+        return show_number(0 if abs(value) < 1e-12 * abs(self.centre) else float(f"{value:.12g}"))
 
     def contrast(self, cell: object, own: Array, others: Array) -> tuple[str, str]:
-        mine, theirs = self._values(own), self._values(others[:, 0])
-        shown = "missing" if not mine else show_number(mine[0]) if abs(mine[0]) < 1e299 else shorten(cell)
+        mine, theirs = (
+            sorted(value for value in axis.tolist() if value or math.copysign(1, value) > 0)
+            for axis in (own, others[:, 0])
+        )
+        shown = "missing" if not mine else shorten(cell) if abs(mine[0]) > 600 * _WILD else self._shown(mine[0])
         if not theirs:
             return shown, "missing"
-        is_among = bool(mine) and min(theirs) <= mine[0] <= max(theirs)
-        ends = np.quantile(theirs, [0.25, 0.75] if is_among else [0, 1], method="nearest")
-        return shown, "mostly " * is_among + " to ".join(dict.fromkeys(map(show_number, ends)))
+        is_among = bool(mine) and theirs[0] <= mine[0] <= theirs[-1]
+        trimmed = len(theirs) // 4 * is_among
+        return shown, "mostly " * is_among + " to ".join(
+            dict.fromkeys(map(self._shown, (theirs[trimmed], theirs[-1 - trimmed])))
+        )
 
 
 def level_of(cell: object) -> str:

@@ -182,6 +182,11 @@ class File:
         return large[0] if len(large) == 1 else _chosen("sheet", large, None)
 
 
+def is_binary(start: bytes) -> bool:
+    """Whether a file that starts so cannot be read line by line."""
+    return start.startswith((b"\x1f\x8b", b"PAR1", b"\x93NUMPY", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+
+
 def encoding_of(sample: bytes) -> str:
     sample += b"\0" * (len(sample) % 2 if sample.endswith(b"\0\n") else 0)  # the rest of a UTF-16 line end
     guesses = charset_normalizer.from_bytes(sample, threshold=1.0, cp_isolation=_ENCODINGS)

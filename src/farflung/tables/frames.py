@@ -1,14 +1,15 @@
 """Tables in memory, of any make, as polars frames of simple columns."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from farflung.errors import InputError
-from farflung.tables.cells import generated_name, unique_names
+from farflung.errors import InputError, RowError
+from farflung.tables.cells import generated_name, name_key, unique_names
 
 DEEPEST_NESTING = 16
 
@@ -16,6 +17,8 @@ DEEPEST_NESTING = 16
 def _text(value: Any) -> str | None:
     if isinstance(value, list | dict | bool):
         return json.dumps(value, ensure_ascii=False, default=str).encode(errors="replace").decode()
+    if isinstance(value, float) and re.fullmatch(r"-?\d{1,3}\.\d{3}", str(value)):
+        return f"{value}0"  # or it could be read as thousands
     return None if value is None else str(value).encode(errors="replace").decode()
 
 
@@ -100,3 +103,25 @@ def as_frame(table: Any) -> pl.DataFrame:
         array = array.astype(np.float64 if array.dtype.kind == "f" else array.dtype.newbyteorder("="), copy=False)
         return pl.DataFrame([pl.Series(generated_name(place), column) for place, column in enumerate(array.T)])
     return pl.DataFrame([series_of(generated_name(place), column.tolist()) for place, column in enumerate(array.T)])
+
+
+def complete_records(records: list[dict[str, Any]], names: list[str], optional: str | None = None) -> pl.DataFrame:
+    """JSON records as a frame of `names`, each of which must be there, though it may be null."""
+    try:
+        columns = [[record[name] for record in records] for name in names]
+    except KeyError:
+        columns = [[] for _ in names]
+        for row, record in enumerate(map(flattened, records)):
+            keys = {name_key(key): key for key in record}
+            for name, column in zip(names, columns, strict=True):
+                if name not in record and name_key(name) not in keys:
+                    raise RowError(row, f"has no column {name!r}") from None
+                column.append(record[name] if name in record else record[keys[name_key(name)]])
+    series = list(map(series_of, names, columns))
+    for cells, column in zip(series, columns, strict=True):
+        if cells.dtype == pl.String and not {list, dict}.isdisjoint(map(type, column)):
+            row = [isinstance(value, list | dict) for value in column].index(True)
+            raise RowError(row, f"has a list or an object in column {cells.name!r}, where one value is needed")
+    if optional is not None and optional not in names:
+        series.append(series_of(optional, [record.get(optional) for record in records]))
+    return pl.DataFrame(series)

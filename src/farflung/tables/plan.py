@@ -118,6 +118,10 @@ class Plan:
     def names(self) -> list[str]:
         return [column.name for column, _ in self.used]
 
+    @cached_property
+    def starts(self) -> Array:
+        return np.array([axes.start for _, axes in self.used])
+
     @property
     def width(self) -> int:
         return self.used[-1][1].stop

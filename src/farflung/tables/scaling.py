@@ -9,16 +9,17 @@ SCALES = ("robust", "standard", "minmax", "none")
 _WILD_GAP = 4
 
 
-def _largest_tame(deviations: Array) -> float:
-    """The deviation below the first wide gap among the largest few (a twentieth of a long column).
+def tamed(deviations: Array) -> Array:
+    """The deviations, capped near the one below the first wide gap among the largest few.
 
     Quartiles would give a mostly-zero column no spread and let a heavy tail drown all other columns, and the
     standard deviation lets one wild value flatten a column. So "robust" is the standard deviation with the values
     beyond that gap reined in.
     """
-    tail = deviations[-2 - min(len(deviations) // 4, 5 + len(deviations) // 20) :]
+    ordered = np.sort(deviations[deviations > 0])
+    tail = ordered[-2 - min(len(ordered) // 4, 5 + len(ordered) // 20) :]
     gaps = np.flatnonzero(tail[1:] / _WILD_GAP > tail[:-1])
-    return float(tail[gaps[0] if len(gaps) else -1])
+    return np.minimum(deviations, 2 * tail[gaps[0]]) if len(gaps) else deviations
 
 
 def centre_and_spread(ordered: Array, scale: str) -> tuple[float, float]:
@@ -32,6 +33,6 @@ def centre_and_spread(ordered: Array, scale: str) -> tuple[float, float]:
     if not deviations.any():
         return centre, 1.0
     if scale == "robust":
-        deviations = np.minimum(deviations, _largest_tame(np.sort(deviations[deviations > 0])) * _WILD_GAP / 2)
+        deviations = tamed(deviations)
     largest = deviations.max()
     return centre, float(np.sqrt(np.mean((deviations / largest) ** 2)) * largest)

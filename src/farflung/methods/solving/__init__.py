@@ -8,19 +8,22 @@ so the rounds are few and most rows are looked at once. The set's own weak rows 
 so a plain set is nearly robust.
 """
 
+import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from farflung.arrays import Array
-from farflung.checks import check_choice, check_count, check_number
+from farflung.checks import check_choice, check_count, check_number, check_seed, warn
+from farflung.methods.cut import automatic_cut
 from farflung.methods.graph import Graph
 from farflung.methods.knn import KNN
 from farflung.methods.method import Learned, Method
 from farflung.methods.solving.grow import Growth
 from farflung.methods.solving.solve import solve
-from farflung.methods.top import find_leaders
-from farflung.search import Index
+from farflung.methods.top import Leaders, find_leaders
+from farflung.search import Index, Weight
 
 
 @dataclass(kw_only=True)
@@ -37,6 +40,9 @@ class SolvingSet(KNN):
         The fewest rows that join in a round. The default is `n_neighbors`.
     greediness : float, default 0.5
         The share of each batch that is picked for its high score. The rest is picked at random.
+    max_extra_alarms : float, "auto" or None, default "auto"
+        A robust set grows until its extra alarms are within this share of new rows. "auto" is a quarter of the
+        share that is flagged, or 0.0005 if that is more. None (or "none") gives the paper's set.
     random_state : int or None, default 0
         The seed. None gives another set each time.
     """
@@ -46,6 +52,7 @@ class SolvingSet(KNN):
     kind: str = "robust"
     batch_size: int | None = None
     greediness: float = 0.5
+    max_extra_alarms: float | Literal["auto", "none"] | None = "auto"
     random_state: int | None = 0
 
     def __post_init__(self) -> None:
@@ -54,17 +61,33 @@ class SolvingSet(KNN):
         check_number("greediness", self.greediness, 0, 1)
         if self.batch_size is not None:
             check_count("batch_size", self.batch_size)
-        if not isinstance(self.random_state, np.random.RandomState | np.random.Generator | None):
-            check_count("random_state", self.random_state, 0)
+        if self.max_extra_alarms not in (None, "auto", "none"):
+            check_number("max_extra_alarms", self.max_extra_alarms, 0, 1)
+        check_seed(self.random_state)
+
+    def alarm_budget(self, asked_rate: float) -> float:
+        if self.kind != "robust" or self.max_extra_alarms is None or self.max_extra_alarms == "none":
+            return math.inf
+        return max(asked_rate / 4, 0.0005) if self.max_extra_alarms == "auto" else float(self.max_extra_alarms)
+
+    def _leaders(self, index: Index, weight: Weight) -> Leaders:
+        if not self.is_automatic:
+            return find_leaders(index, weight, self.outliers_for(len(index.rows)))
+        scores = index.weights(np.arange(len(index)), weight)
+        return Leaders(np.arange(len(index)), scores, automatic_cut(index.by_row(scores))).flagged()
 
     def learn(self, index: Index) -> Learned:
-        k = self.neighbors_for(len(index.rows))
-        leaders = find_leaders(index, self.weight(k), self.outliers_for(len(index.rows)))
-        growth = Growth(int(self.batch_size or k), float(self.greediness), np.random.default_rng(self.random_state))
-        solution = solve(index, self.weight(k), leaders, self.kind, growth)
+        rows = len(index.rows)
+        weight = self.weight(self.neighbors_for(rows))
+        leaders = self._leaders(index, weight)
         outliers, _ = leaders.flagged().ranked(index)
-        facts = {"extra_alarm_rate": solution.extra_alarm_rate}
-        return Learned(k, leaders.cut, outliers, support=solution.support, facts=facts)
+        growth = Growth(
+            int(self.batch_size or weight.k), float(self.greediness), np.random.default_rng(self.random_state)
+        )
+        support, rate = solve(index, weight, leaders, self.kind, growth, self.alarm_budget(len(outliers) / rows))
+        if len(support) > rows / 2 >= 500:
+            warn(f"this table hardly compresses: the set keeps {len(support) / rows:.0%} of it, and KNN would be exact")
+        return Learned(weight.k, leaders.cut, outliers, support=support, facts={"extra_alarm_rate": rate})
 
     def score_graph(self, graph: Graph) -> Array:
         return Method.score_graph(self, graph)  # KNN's scores are not those of the set

@@ -86,3 +86,25 @@ def cover(subset: Subset, positions: Array, growth: Growth, robust: bool) -> Non
                 subset.hold(joining, np.clip(2 * subset.held[joining], 1, subset.fewest))
                 subset.add_neighbors(uncovered[picked & ~is_outside])
             report(stream.dealt, len(stream.layers) + 1)
+
+
+def widen(subset: Subset, served: Array, growth: Growth) -> bool:
+    """Grow the set by about a half where it leaves rows closest to the cut. False if it has nearly all rows already.
+
+    Such rows join themselves, which helps in few columns. Some also bring their true neighbours, which in many
+    columns are neighbours to a great many rows.
+    """
+    step = max(growth.batch_size, len(subset.members) // 4)
+    outside = served[subset.held[served] < np.minimum(subset.table.counts[served], subset.fewest)]
+    if len(outside) < 2 * step:
+        return False
+    seen = _Stream(outside, growth.random).take(16 * step)
+    seen = np.append(seen, _Stream(subset.members[~subset.is_exempt[subset.members]], growth.random).take(step))
+    seen = np.unique(seen)
+    weights = subset.weights(seen, 0)
+    is_outside = subset.held[seen] < subset.table.counts[seen]
+    asking = seen[_batch(weights, min(len(seen), 1 + 3 * step // subset.fewest), growth._replace(greediness=1))]
+    joining = seen[is_outside][_batch(weights[is_outside], min(step, is_outside.sum()), growth._replace(greediness=1))]
+    subset.hold(joining, subset.held[joining] + 1)
+    subset.add_neighbors(asking, subset.fewest)
+    return True

@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung.arrays import Array
-from farflung.methods.solving.grow import Growth, cover
+from farflung.methods.solving.grow import Growth, cover, widen
 from farflung.methods.solving.prune import make_minimal
 from farflung.methods.solving.subset import Subset
 from farflung.methods.top import Leaders
 from farflung.search import Index, Weight
 
 _MOST_HELD_OUT = 30_000
+_SAFETY = 0.75  # growth stops at the first estimate within the budget, which tends to be a lucky one
 
 
 class Solution(NamedTuple):
@@ -19,8 +20,10 @@ class Solution(NamedTuple):
     extra_alarm_rate: float
 
 
-def solve(index: Index, weight: Weight, leaders: Leaders, kind: str, growth: Growth) -> Solution:
+def solve(index: Index, weight: Weight, leaders: Leaders, kind: str, growth: Growth, budget: float) -> Solution:
     """Build the set for most of the rows, try it on the others as if they were new, then build on for those."""
+    if budget == 0:
+        return Solution(np.arange(len(index.rows)), 0.0)
     everything = np.arange(len(index))
     share = min(1 / 3, _MOST_HELD_OUT / len(index))
     held_out = ((np.arange(round(share * len(index))) + growth.random.random()) / share).astype(np.int64)
@@ -45,7 +48,11 @@ def solve(index: Index, weight: Weight, leaders: Leaders, kind: str, growth: Gro
     seed = growth.random.integers(1 << 62)
     subset = Subset(index, weight, leaders, growth.random)
     cover(subset, others, growth, robust=False)
-    alarms = finish(subset.fork(), others).extra_alarms(held_out) / share
+    trial = finish(subset.fork(), others)
+    while (alarms := trial.extra_alarms(held_out) / share) > _SAFETY * budget * len(index.rows):
+        subset = trial
+        if not widen(trial, others, growth):
+            return Solution(np.arange(len(index.rows)), 0.0)
     cover(subset, held_out, growth, robust=False)
     finish(subset, everything)
     if kind == "plain":

@@ -50,13 +50,13 @@ class Subset:
         members = np.sort(np.append(self.members, joining), kind="stable")
         self.members, self._index = members[self.held[members] > 0], None
 
-    def add_neighbors(self, weak: Array) -> None:
-        """Add each of these members' nearest true neighbours that the set lacks: one, or more if it asks again."""
+    def add_neighbors(self, weak: Array, count: int = 1) -> None:
+        """Add each of these members' nearest true neighbours that the set lacks: `count`, or more if it asks again."""
         if not len(weak):
             return
         self._look_up(weak[self._slot[weak] == 0])
         slots = self._slot[weak]
-        allowed = 1 + self._turns[slots] // (8 if len(self.members) < LARGE_SET else 2)
+        allowed = count + self._turns[slots] // (8 if len(self.members) < LARGE_SET else 2)
         self._turns[slots] += 1
         # With all its neighbours in, a row scores as in the table, unless a user's metric rounds differently each time.
         self.is_exempt[weak[self._turns[slots] > self.fewest]] = True

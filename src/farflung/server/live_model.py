@@ -1,0 +1,50 @@
+"""A model that follows its file."""
+
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from farflung.model.file import load_model
+from farflung.model.model import Model
+
+_SECONDS_BETWEEN_LOOKS = 0.25
+
+
+class LiveModel:
+    """`model` is always loaded and warm. A request takes it once, so a switch never shows in the middle of one."""
+
+    def __init__(self, path: Path, n_jobs: int | None, log: Callable[[str], None]) -> None:
+        self.path, self.n_jobs, self.log = path, n_jobs, log
+        self.switches = self.failures = 0
+        self._seen = self._fingerprint()
+        self.model = self._loaded()
+
+    def _fingerprint(self) -> tuple[int, ...]:
+        try:
+            status = self.path.stat()
+        except OSError:
+            return ()
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    def _loaded(self) -> Model:
+        model = load_model(self.path, n_jobs=self.n_jobs)
+        model.warm_up()
+        return model
+
+    def follow(self) -> None:
+        threading.Thread(target=self._watch, name="farflung-watch", daemon=True).start()
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            if (fingerprint := self._fingerprint()) != self._seen:
+                self._seen = fingerprint
+                try:
+                    self.model = self._loaded()
+                except Exception as error:  # whatever is wrong with the new file, the service goes on
+                    self.failures += 1
+                    self.log(f"Keeping the old model: {error}")
+                else:
+                    self.switches += 1
+                    self.log(f"Switched to the new {self.path}.")
