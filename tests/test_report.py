@@ -92,7 +92,7 @@ def test_edge_tables(page, table, method):
 
 def test_scores_that_are_not_finite(page):
     findings = findings_of({"x": [1.5, 2.25, 0.5, 3.75, 2.5, 80.5]}, top=2)
-    findings.ranking.top.scores[0] = np.inf
+    findings.top.scores[0] = np.inf
     write_findings(replace(findings, sample_scores=np.array([0, 1e-200, 1, np.nan, np.inf, 1e200])), page, "", "")
     assert read(page)[1]["rows"][0]["score"] == "inf"
 

@@ -44,9 +44,18 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
 
 
+def require_two_rows(rows: int) -> None:
+    if rows < 2:
+        raise InputError(f"the table {'has only one row' if rows else 'is empty'}, and at least 2 rows are needed")
+
+
 def check_seed(value: Any) -> None:
     if not isinstance(value, np.random.RandomState | np.random.Generator | None):
         check_count("random_state", value, 0)
+
+
+def is_on_dask(table: Any) -> bool:
+    return hasattr(table, "to_delayed")
 
 
 def column_names(table: Any) -> list[str] | None:

@@ -12,8 +12,7 @@ import polars as pl
 from farflung.arrays import Array
 from farflung.files import PathLike, refuse_overwriting
 from farflung.methods import make_method
-from farflung.methods.cut import automatic_cut
-from farflung.methods.method import Method, Ranking
+from farflung.methods.method import Method, TopOutliers
 from farflung.model.reasons import explain, row_names
 from farflung.tables.cells import unique_names
 from farflung.tables.columns import Number
@@ -31,7 +30,8 @@ class Findings:
     method: Method
     plan: Plan
     n_rows: int
-    ranking: Ranking
+    top: TopOutliers
+    k: int
     peers: list[Array]  # for each listed row, the rows that it was compared with, nearest first
     involved: Array  # the numbers of the listed rows and of their peers, rising
     cells: pl.DataFrame  # those rows, as they were read
@@ -42,7 +42,7 @@ class Findings:
     @property
     def standing_out(self) -> int:
         """How many of the listed rows the automatic cut would flag."""
-        return int(np.count_nonzero(self.ranking.top.scores >= automatic_cut(self.sample_scores).lowest_flagged))
+        return int(np.count_nonzero(self.top.scores >= self.method.automatic_cut(self.sample_scores).lowest_flagged))
 
     def places(self, rows: Array) -> Array:
         """Where some rows of the table are in `cells` and `numbers`."""
@@ -54,7 +54,7 @@ class Findings:
     @cached_property
     def table(self) -> pl.DataFrame:
         """The rank, row, score and reason of each listed row, and then its own cells."""
-        top = self.ranking.top
+        top = self.top
         places = self.places(top.indices)
         cells = self.cells[places]
         why = explain(
@@ -88,7 +88,17 @@ def find(source: Source, choices: Choices, method: Method) -> Findings:
     sample = np.sort(np.random.default_rng(0).choice(len(rows), min(len(rows), SAMPLE_ROWS), replace=False))
     cells, numbers = source.take(involved), rows[involved]
     return Findings(
-        method, plan, len(rows), ranking, peers, involved, cells, numbers, rows[sample], ranking.score_rows(sample)
+        method,
+        plan,
+        len(rows),
+        ranking.top,
+        ranking.k,
+        peers,
+        involved,
+        cells,
+        numbers,
+        rows[sample],
+        ranking.score_rows(sample),
     )
 
 
@@ -122,7 +132,7 @@ def detect(
         write_findings(findings, report, Path(table).name if is_path else "a data frame", made_by)
     if not hasattr(table, "iloc"):
         return findings.table
-    result = table.iloc[findings.ranking.top.indices].copy()
+    result = table.iloc[findings.top.indices].copy()
     result.columns = [
         name if name not in _OWN_COLUMNS else new
         for name, new in zip(table.columns, unique_names(table.columns, _OWN_COLUMNS), strict=True)

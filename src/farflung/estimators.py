@@ -11,6 +11,8 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from farflung.arrays import Array
+from farflung.checks import is_on_dask
+from farflung.errors import needs_extra
 from farflung.files import PathLike
 from farflung.methods import METHODS
 from farflung.methods.method import Method
@@ -39,7 +41,14 @@ class Detector(OutlierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from a table of numbers. `y` is ignored."""
-        return self._adopt(Model.fit(self._method(**self.get_params(deep=False)), X))
+        method = self._method(**self.get_params(deep=False))
+        if not is_on_dask(X):
+            return self._adopt(Model.fit(method, X))
+        with needs_extra("cluster"):
+            from farflung.cluster.solving import fit_spread
+            from farflung.cluster.table import SpreadTable
+
+            return self._adopt(fit_spread(SpreadTable.of(X, method)))
 
     def _adopt(self, model: Model) -> Self:
         for name in [name for name in vars(self) if name.endswith("_")]:
@@ -67,9 +76,16 @@ class Detector(OutlierMixin, BaseEstimator):
             check_is_fitted(self)
         return self._model
 
+    def _scores(self, X: Any, exact: bool) -> Array:
+        if not is_on_dask(X):
+            return self._fitted().scores(X, exact)
+        from farflung.cluster.lazy import lazy_scores
+
+        return lazy_scores(self._fitted(), X, exact)
+
     def outlier_score(self, X: Any) -> Array:
         """Each row's score. Higher is more outlying."""
-        return self._fitted().scores(X)
+        return self._scores(X, exact=True)
 
     def score_samples(self, X: Any) -> Array:
         """The negative of `outlier_score`, as scikit-learn has it: lower is more outlying."""
@@ -81,8 +97,7 @@ class Detector(OutlierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         """-1 for an outlier and +1 for an inlier."""
-        model = self._fitted()
-        return np.where(model.flags(model.scores(X, exact=False)), -1, 1)
+        return np.where(self._fitted().flags(self._scores(X, exact=False)), -1, 1)
 
     def fit_predict(self, X: Any, y: Any = None) -> Array:
         """The same as `fit(X).predict(X)`."""

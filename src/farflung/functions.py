@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from farflung.checks import as_numbers, check_count
+from farflung.checks import as_numbers, check_count, is_on_dask
+from farflung.errors import needs_extra
 from farflung.methods.knn import KNN
 from farflung.methods.method import TopOutliers
 from farflung.search import MetricLike
@@ -30,4 +31,10 @@ def top_outliers(
         count_self=count_self,
         n_jobs=n_jobs,
     )
+    if is_on_dask(X):
+        with needs_extra("cluster"):
+            from farflung.cluster.table import SpreadTable
+            from farflung.cluster.top import spread_leaders
+
+            return spread_leaders(SpreadTable.of(X, method)).top
     return method.ranking(method.index(as_numbers(X, fewest_rows=2, flat_is_column=True))).top

@@ -1,4 +1,15 @@
-from farflung.cli.options import Count, Data, MethodName, Neighbors, Output, Report, TableOptions, Tuning, check_outputs
+from farflung.cli.options import (
+    Cluster,
+    Count,
+    Data,
+    MethodName,
+    Neighbors,
+    Output,
+    Report,
+    TableOptions,
+    Tuning,
+    check_outputs,
+)
 from farflung.cli.output import emit
 from farflung.cli.terminal import about, command_line, long_running, say
 from farflung.detection import find
@@ -15,6 +26,7 @@ def detect(
     method: MethodName = "knn",
     output: Output = None,
     report: Report = None,
+    cluster: Cluster = None,
     table: TableOptions | None = None,
     tuning: Tuning | None = None,
 ) -> None:
@@ -28,7 +40,11 @@ def detect(
     table = table or TableOptions()
     detector = (tuning or Tuning()).method(method, n_neighbors=k, n_outliers=top)
     with about(data):
-        findings = find(table.source(data), table.choices(), detector)
+        if cluster is None:
+            findings = find(table.source(data), table.choices(), detector)
+        else:
+            with table.spread(data, cluster, detector.n_jobs) as files:
+                findings = files.find(table.choices(), detector)
     plan, result = findings.plan, findings.table
     say(f"{findings.n_rows:,} rows", *(f"  {line}" for line in plan.lines()))
     if report is not None:
@@ -39,7 +55,7 @@ def detect(
         result = findings.typed_table()
     id = [result.columns[4 + place] for place, column in enumerate(plan.columns) if column.name == plan.id]
     emit([result], output, ["rank", "row", *id, "score", "why"])
-    if tied := findings.ranking.top.n_tied:
+    if tied := findings.top.n_tied:
         say(f"{tied:,} more {'row ties' if tied == 1 else 'rows tie'} with the last one listed.")
     listed, count = len(result), findings.standing_out
     if count == 0:

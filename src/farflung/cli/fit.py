@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from farflung.cli.options import Count, Data, MethodName, Neighbors, TableOptions, Tuning
+from farflung.cli.options import Cluster, Count, Data, MethodName, Neighbors, TableOptions, Tuning, input_paths
 from farflung.cli.terminal import about, long_running, say
 from farflung.errors import InputError
 from farflung.files import refuse_overwriting
@@ -21,6 +21,7 @@ def fit(
     k: Neighbors = 20,
     top: Count | None = None,
     contamination: float | Literal["auto"] | None = None,
+    cluster: Cluster = None,
     table: TableOptions | None = None,
     tuning: Tuning | None = None,
 ) -> None:
@@ -36,12 +37,16 @@ def fit(
     """
     if top is not None and contamination is not None:
         raise InputError("give --top or --contamination, not both")
-    refuse_overwriting([output], data)
+    refuse_overwriting([output], *input_paths(data))
     table = table or TableOptions()
     share = {} if contamination is None else {"contamination": contamination}
     detector = (tuning or Tuning()).method(method, n_neighbors=k, n_outliers=top, **share)
     with about(data):
-        model = Model.fit_table(detector, table.source(data), table.choices())
+        if cluster is None:
+            model = Model.fit_table(detector, table.source(data), table.choices())
+        else:
+            with table.spread(data, cluster, detector.n_jobs) as files:
+                model = files.fit(table.choices(), detector)
     say(*model.table_plan.lines())
     save_model(model, output)
     learned = model.learned

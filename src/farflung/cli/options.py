@@ -1,27 +1,34 @@
 """Options that several commands share."""
 
+import contextlib
 import csv
 import dataclasses
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
-from farflung.errors import InputError
+from farflung.errors import InputError, needs_extra
 from farflung.files import refuse_overwriting
 from farflung.methods import METHODS, method_named
 from farflung.methods.method import Method
 from farflung.tables.cells import Spelling
-from farflung.tables.formats import File, Reading
+from farflung.tables.formats import File, Reading, files_at, paths_in
 from farflung.tables.plan import Choices
 from farflung.tables.source import Source
 from farflung.tables.write import output_format
 
+if TYPE_CHECKING:
+    from farflung.cluster.files import SpreadFiles
+
+Cluster = Annotated[str | None, Parameter(help="`local`, or the address of a Dask scheduler.")]
 Count = Annotated[int, Parameter(validator=validators.Number(gte=1))]
-Data = Annotated[Path, Parameter(help="The table to read, or `-` for standard input.", allow_leading_hyphen=True)]
+Data = Annotated[
+    Path, Parameter(help="A file, a folder, a pattern, or `-` for standard input.", allow_leading_hyphen=True)
+]
 Jobs = Annotated[int | None, Parameter(help="The number of threads. The default is all cores.")]
 Neighbors = Annotated[Count, Parameter(name=["-k", "--neighbors"], help="The number of neighbours.")]
 MethodName = Annotated[str, Parameter(help=f"One of {', '.join(METHODS)}.")]
@@ -89,10 +96,23 @@ class FileOptions:
     def spelling(self) -> Spelling:
         return Spelling(decimal=self.decimal, dates=self.dates)
 
-    def source(self, data: Path, expected: Sequence[str] = ()) -> Source:
+    def files(self, data: Path, expected: Sequence[str] = ()) -> list[File]:
         if str(data) == "-":
-            return Source(File(sys.stdin.buffer.read(), self.reading(expected)))
-        return Source(File(data if data.is_file() else data.read_bytes(), self.reading(expected)))  # or a named pipe
+            return [File(sys.stdin.buffer.read(), self.reading(expected))]
+        return files_at(data, self.reading(expected))
+
+    def source(self, data: Path, expected: Sequence[str] = ()) -> Source:
+        return Source(self.files(data, expected))
+
+    @contextlib.contextmanager
+    def spread(
+        self, data: Path, cluster: str, jobs: int | None, expected: Sequence[str] = ()
+    ) -> Iterator["SpreadFiles"]:
+        with needs_extra("cluster"):
+            from farflung.cluster.files import SpreadFiles, connected
+        files = self.files(data, expected)
+        with connected(cluster, jobs) as scratch:
+            yield SpreadFiles(files, scratch)
 
 
 def split_commas(given: list[str] | None) -> list[str] | None:
@@ -129,7 +149,11 @@ class TableOptions(FileOptions):
         )
 
 
-def check_outputs(output: Path | None, report: Path | None, *inputs: Path) -> None:
-    refuse_overwriting([output, report], *inputs)
+def input_paths(data: Path) -> list[Path]:
+    return [data] if str(data) == "-" else paths_in(data)
+
+
+def check_outputs(output: Path | None, report: Path | None, data: Path, *inputs: Path) -> None:
+    refuse_overwriting([output, report], *input_paths(data), *inputs)
     if output is not None:
         output_format(output)

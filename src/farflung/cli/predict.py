@@ -1,14 +1,15 @@
 import io
 import sys
+from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import cast
 
-import numpy as np
 import polars as pl
 
 from farflung import progress
-from farflung.cli.options import Data, FileOptions, Jobs, Output, check_outputs
+from farflung.cli.options import Cluster, Data, FileOptions, Jobs, Output, check_outputs
 from farflung.cli.output import emit
 from farflung.cli.results import Results
 from farflung.cli.stream import Stream
@@ -16,7 +17,6 @@ from farflung.cli.terminal import about, long_running, say
 from farflung.errors import InputError
 from farflung.model.file import load_model
 from farflung.tables.formats import is_binary
-from farflung.tables.source import Source
 
 
 @long_running
@@ -27,6 +27,7 @@ def predict(
     *,
     output: Output = None,
     only_outliers: bool = False,
+    cluster: Cluster = None,
     jobs: Jobs = None,
     file: FileOptions | None = None,
 ) -> None:
@@ -38,28 +39,33 @@ def predict(
     only_outliers
         Write only the flagged rows.
     """
-    check_outputs(output, None, model, data)
-    file, fitted = file or FileOptions(), load_model(model, n_jobs=jobs)
+    check_outputs(output, None, data, model)
+    file, fitted = file or FileOptions(), load_model(model, n_jobs=1 if cluster else jobs)
     results = Results(fitted, only_outliers)
 
-    def from_file(source: Source) -> Iterator[pl.DataFrame]:
-        with progress.step("Scoring") as report:
-            for start, frame in source.batches():
-                yield results.of(frame, fitted.judge(frame, file.spelling, start), np.arange(len(frame)) + start + 1)
-                report(0, 1)
+    def from_files() -> Iterator[tuple[int, pl.DataFrame]]:
+        names, job = fitted.table_plan.names, partial(results.of_batch, file.spelling)
+        if cluster is None:
+            yield from (job(frame, start) for start, frame in file.source(data, names).batches())
+        else:
+            with file.spread(data, cluster, jobs, names) as files:
+                yield from files.map(job)
 
     def batches() -> Iterator[pl.DataFrame]:
         with about(data):
-            if is_stream:
-                yield from stream.results(sys.stdin.buffer)
-            else:
-                yield from from_file(file.source(data, fitted.table_plan.names))
+            for count, result in stream.results(sys.stdin.buffer) if is_stream else from_files():
+                totals.update(rows=count, flagged=int(result["outlier"].sum()))
+                yield result
+                if not is_stream:
+                    report(0, 1)
 
+    totals: Counter[str] = Counter()
     if str(data) == "-":
         fitted.warm_up()
-    is_stream = str(data) == "-" and not is_binary(cast(io.BufferedReader, sys.stdin.buffer).peek(8))
+    is_stream = str(data) == "-" and not cluster and not is_binary(cast(io.BufferedReader, sys.stdin.buffer).peek(8))
     stream = Stream(results, file.reading(fitted.table_plan.names), file.spelling)
-    emit(batches(), output, live=is_stream)
-    say(f"Flagged {results.flagged:,} of {results.rows:,} rows.")
+    with progress.step("Scoring") as report:
+        emit(batches(), output, live=is_stream)
+    say(f"Flagged {totals['flagged']:,} of {totals['rows']:,} rows.")
     if stream.bad_lines:
         raise InputError(f"{stream.bad_lines:,} of the lines could not be scored")

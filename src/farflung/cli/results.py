@@ -4,19 +4,21 @@ import numpy as np
 import polars as pl
 
 from farflung.model.model import Model, Verdicts
-from farflung.tables.cells import find_name, unique_names
+from farflung.tables.cells import Spelling, find_name, unique_names
 
 
 class Results:
-    """Turns verdicts into rows of output, and counts them."""
+    """Turns verdicts into rows of output."""
 
     def __init__(self, model: Model, only_outliers: bool) -> None:
         self.model, self.only_outliers = model, only_outliers
-        self.rows = self.flagged = 0
+
+    def of_batch(self, spelling: Spelling, frame: pl.DataFrame, start: int) -> tuple[int, pl.DataFrame]:
+        """How many rows a batch of a file has, and their results."""
+        return len(frame), self.of(frame, self.model.judge(frame, spelling, start), np.arange(len(frame)) + start + 1)
 
     def of(self, frame: pl.DataFrame, verdicts: Verdicts, numbers: np.ndarray) -> pl.DataFrame:
         flagged = np.flatnonzero(verdicts.flags)
-        self.rows, self.flagged = self.rows + len(frame), self.flagged + len(flagged)
         why = pl.Series("why", dtype=pl.String).extend_constant(None, len(frame))
         if len(flagged):
             why.scatter(flagged, self.model.reasons(frame, verdicts.rows, flagged))

@@ -57,7 +57,7 @@ class Stream:
         self.is_json = False
         self.lines = self.rows = self.bad_lines = 0
 
-    def results(self, pipe: Any) -> Iterator[pl.DataFrame]:
+    def results(self, pipe: Any) -> Iterator[tuple[int, pl.DataFrame]]:
         nothing = pl.DataFrame(schema=dict.fromkeys(self.plan.names, pl.String))
         header = self.output.of(nothing, self.output.model.judge(nothing), np.arange(0))
         is_first = True
@@ -68,7 +68,7 @@ class Stream:
                 is_first = False
                 yield result
         if is_first:
-            yield header
+            yield 0, header
 
     def _after_header(self, block: str) -> str:
         """Learn the format from the first line, unless that is empty or a title."""
@@ -96,7 +96,7 @@ class Stream:
         self.bad_lines += 1
         say(f"farflung: line {line} {problem}")
 
-    def _batches(self, block: str) -> Iterator[pl.DataFrame]:
+    def _batches(self, block: str) -> Iterator[tuple[int, pl.DataFrame]]:
         count = block.count("\n")
         frame = self.dialect.quickly(block) if self.dialect and count > 20 else None
         if frame is not None and len(frame) == count and frame.to_series().null_count() == 0:
@@ -137,7 +137,7 @@ class Stream:
 
     def _judged(
         self, cells: Callable[[slice], pl.DataFrame], places: np.ndarray, some: slice
-    ) -> Iterator[pl.DataFrame]:
+    ) -> Iterator[tuple[int, pl.DataFrame]]:
         """`places` has each record's line and row. A batch with a bad row is halved until that row is alone."""
         try:
             frame = cells(some)
@@ -147,7 +147,7 @@ class Stream:
                 self._complain(places[some.start, 0], error.problem)
                 return
         else:
-            yield self.output.of(frame, verdicts, places[some, 1])
+            yield len(frame), self.output.of(frame, verdicts, places[some, 1])
             return
         middle = (some.start + some.stop) // 2
         yield from self._judged(cells, places, slice(some.start, middle))

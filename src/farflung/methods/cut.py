@@ -31,7 +31,7 @@ def cut_at(scores: Array, counts: Array, n: int, rows: int) -> Cut:
     return Cut(threshold, bool(2 * n <= rows < 2 * counts[scores >= threshold].sum()))
 
 
-def automatic_cut(scores: Array) -> Cut:
+def automatic_cut(scores: Array, widest_margin: float = math.inf) -> Cut:
     """Flag what lies well beyond where the tail of the scores is heading, which may be nothing.
 
     From the 80th to the 95th percentile the logarithm of the score takes one step. Three more steps would pass all
@@ -43,4 +43,6 @@ def automatic_cut(scores: Array) -> Cut:
         return Cut(0.0, strict=True)
     low, high = np.log(np.quantile(positive, [0.8, 0.95], method="lower"))
     steps = 3 + 10 / math.sqrt(len(positive))
-    return Cut(math.exp(min(high + steps * max(high - low, 0.03), 700)), strict=True)
+    return Cut(
+        math.exp(min(high + min(steps * max(high - low, 0.03), math.log(widest_margin * steps / 3)), 700)), strict=True
+    )

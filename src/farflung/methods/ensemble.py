@@ -14,6 +14,7 @@ import numpy as np
 
 from farflung.arrays import Array, evenly_spaced
 from farflung.checks import check_choice, check_seed
+from farflung.methods.cut import Cut, automatic_cut
 from farflung.methods.graph import Graph
 from farflung.methods.method import Learned, Method, Scorer, nearest_rows
 from farflung.search import Index, MetricLike, Weight, build_index, metric_for
@@ -48,6 +49,9 @@ class Ensemble(Method):
         super().__post_init__()
         check_choice("rescale", self.rescale, (False, True))
         check_seed(self.random_state)
+
+    def automatic_cut(self, scores: Array) -> Cut:
+        return automatic_cut(scores, widest_margin=4.5)  # squashing leaves these scores a short tail
 
     def for_plan(self, is_weighted: bool) -> "Ensemble":
         return replace(self, rescale=False) if is_weighted else self

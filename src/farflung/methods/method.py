@@ -129,6 +129,9 @@ class Method(ABC):
     def is_automatic(self) -> bool:
         return self.n_outliers is None and self.contamination == "auto"
 
+    def automatic_cut(self, scores: Array) -> Cut:
+        return automatic_cut(scores)
+
     def outliers_for(self, rows: int) -> int:
         """How many of `rows` rows to flag."""
         if self.n_outliers is None:
@@ -141,7 +144,7 @@ class Method(ABC):
         rows, scores = len(index.rows), index.by_row(by_position)
         if cut is None:
             cut = (
-                automatic_cut(scores)
+                self.automatic_cut(scores)
                 if self.is_automatic
                 else cut_at(by_position, index.counts, self.outliers_for(rows), rows)
             )

@@ -10,7 +10,7 @@ from farflung.report.text import plot_text, score_text
 
 
 def write_findings(findings: Findings, path: PathLike, title: str, made_by: str) -> None:
-    top, rows = findings.ranking.top, listed_rows(findings)
+    top, rows = findings.top, listed_rows(findings)
     labels = [f"{rank}. {plot_text(row['name'])}<br>score {row['score']}" for rank, row in enumerate(rows, 1)]
     outliers = findings.numbers[findings.places(top.indices[: len(rows)])]
     figures = {

@@ -16,7 +16,7 @@ _MOST_CLAUSES = 8
 
 
 def _described(findings: Findings, rank: int, columns: list[str]) -> Json:
-    plan, top = findings.plan, findings.ranking.top
+    plan, top = findings.plan, findings.top
     places = findings.places(np.append(top.indices[rank], findings.peers[rank]))
     numbers = findings.numbers[places].astype(np.float64)
     marked = {plan.names[place]: share for place, share in leading_columns(plan, numbers[0], numbers[1:]).items()}

@@ -52,7 +52,7 @@ class Metric:
             ) from None
 
 
-def metric_for(name: MetricLike, params: dict[str, Any] | None, rows: Array) -> Metric:
+def metric_for(name: MetricLike, params: dict[str, Any] | None, rows: Array | None) -> Metric:
     """Resolve a user's metric for a training table."""
     params = dict(params or {})
     if callable(name):
@@ -66,8 +66,12 @@ def metric_for(name: MetricLike, params: dict[str, Any] | None, rows: Array) -> 
         return Metric(name, params, _COMPILED[name])
 
     # SciPy would estimate these from each pair of blocks, and a distance would depend on its batch.
-    if name in ("seuclidean", "se", "s") and "V" not in params:
-        params["V"] = rows.var(axis=0, ddof=1, dtype=np.float64)
-    if name in ("mahalanobis", "mahal", "mah") and "VI" not in params:
-        params["VI"] = np.linalg.pinv(np.atleast_2d(np.cov(rows, rowvar=False)), hermitian=True)
+    estimated = dict.fromkeys(("seuclidean", "se", "s"), "V") | dict.fromkeys(("mahalanobis", "mahal", "mah"), "VI")
+    if name in estimated and estimated[name] not in params:
+        if rows is None:
+            raise InputError(f"on a cluster, the metric {name} needs {estimated[name]} in metric_params")
+        if estimated[name] == "V":
+            params["V"] = rows.var(axis=0, ddof=1, dtype=np.float64)
+        else:
+            params["VI"] = np.linalg.pinv(np.atleast_2d(np.cov(rows, rowvar=False)), hermitian=True)
     return Metric({"manhattan": "cityblock", "l1": "cityblock", "l2": "euclidean"}.get(name, name), params)

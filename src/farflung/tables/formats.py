@@ -1,5 +1,7 @@
 """A reader for each file format. Each yields the table in batches."""
 
+import contextlib
+import glob
 import gzip
 import io
 import json
@@ -25,6 +27,7 @@ from farflung.tables.layout import HEAD_ROWS, MOST_COLUMNS, find_layout
 Batches = Iterator[pl.DataFrame]
 
 _REMARKS = ("%", "#", "//", "```")
+_TABLE_SUFFIXES = {".parquet", ".parq", ".pq", ".csv", ".tsv", ".jsonl", ".ndjson", ".npy"}
 _CELLS_A_BATCH = 1 << 21
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
 
@@ -46,6 +49,8 @@ class File:
 
     content: Path | bytes
     reading: Reading
+    name: str = ""  # for errors, if it is one of several
+    rows: range | None = None  # only these, of a Parquet file
     comma_separated: bool = False
     may_lack_columns: bool = False  # a JSON record leaves out what it has no value for
 
@@ -73,7 +78,24 @@ class File:
         except LookupError:
             raise InputError(f"there is no encoding {encoding!r}") from None
 
+    def require_columns(self, names: list[str], first: list[str]) -> None:
+        if not self.may_lack_columns and (odd := set(names) ^ set(first)):
+            raise InputError(f"{self.name} and the first file differ in the column {min(odd)!r}")
+
+    def parquet_shape(self) -> tuple[int, int] | None:
+        """None for any other file, or one that reading will report as damaged."""
+        with contextlib.suppress(pl.exceptions.PolarsError, OSError):
+            table = pl.scan_parquet(self.content, glob=False)
+            return table.select(pl.len()).collect().item(), max(1, len(table.collect_schema()))
+        return None
+
     def batches(self) -> Batches:
+        try:
+            yield from self._batches()
+        except InputError as error:
+            raise (InputError(f"{self.name}: {error}") if self.name else error) from None
+
+    def _batches(self) -> Batches:
         try:
             with self._open() as stream:
                 start = stream.read(8)
@@ -123,8 +145,9 @@ class File:
             is_plain = isinstance(self.content, Path) and not isinstance(stream, gzip.GzipFile)
             table = pl.scan_parquet(cast(Path, self.content) if is_plain else stream.read(), glob=False)
             rows, step = table.select(pl.len()).collect().item(), 1 + 4 * _CELLS_A_BATCH // len(table.collect_schema())
-            for start in range(0, max(rows, 1), step):
-                yield as_frame(table.slice(start, step))
+            wanted = self.rows or range(max(rows, 1))
+            for start in wanted[::step]:
+                yield as_frame(table.slice(start, min(step, wanted.stop - start)))
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, ZeroDivisionError) as error:
             raise InputError(f"it cannot be read as Parquet ({str(error).splitlines()[0]})") from None
 
@@ -265,3 +288,22 @@ def _json(text: TextIO, is_array: bool) -> Batches:
             except InputError as error:
                 raise InputError(f"line {number} {error}") from None
         yield batch(records)
+
+
+def paths_in(path: Path) -> list[Path]:
+    """A file, or the files of a folder or a pattern, in order of name. Hidden and bookkeeping files are left out."""
+    if path.exists() and not path.is_dir():
+        return [path]
+    found = path.rglob("*") if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))
+    paths = sorted(other for other in found if other.is_file() and not other.name.startswith((".", "_")))
+    if path.is_dir():
+        paths = [other for other in paths if _TABLE_SUFFIXES & {suffix.lower() for suffix in other.suffixes}]
+    if not paths:
+        raise FileNotFoundError(2, "No table in this folder" if path.is_dir() else "No such file", str(path))
+    return paths
+
+
+def files_at(path: Path, reading: Reading) -> list[File]:
+    paths = paths_in(path)
+    # A pipe can be read only once.
+    return [File(one if one.is_file() else one.read_bytes(), reading, str(one) * (paths != [path])) for one in paths]

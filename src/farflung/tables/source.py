@@ -12,13 +12,13 @@ import polars as pl
 
 from farflung import progress
 from farflung.arrays import Array, require_memory
-from farflung.checks import warn
-from farflung.errors import InputError
+from farflung.checks import require_two_rows, warn
 from farflung.tables.cells import Spelling, tidy
-from farflung.tables.formats import File, Reading
+from farflung.tables.formats import File, Reading, files_at
 from farflung.tables.frames import as_frame
 from farflung.tables.plan import Choices, Plan
 
+_ADVICE = "Use --cluster local, which works through it in parts."
 _KEPT_BYTES = 1 << 26
 _SAMPLE_ROWS = 250_000
 _SAMPLE_CELLS = 12_000_000
@@ -64,42 +64,49 @@ def _without_total(frame: pl.DataFrame) -> pl.DataFrame:
     return frame
 
 
+def _tidy_batches(file: File) -> Iterator[pl.DataFrame]:
+    previous = None
+    for frame in map(_without_empty_rows, file.batches()):
+        if previous is not None and len(frame):
+            yield previous
+        previous = frame if previous is None or len(frame) else previous
+    yield pl.DataFrame() if previous is None else _without_total(previous)
+
+
+def plan_for(sample: pl.DataFrame, choices: Choices, rows: int, comma_separated: bool) -> Plan:
+    require_two_rows(rows)
+    return Plan.make(sample, choices, rows, comma_separated)
+
+
 class Source:
-    def __init__(self, table: File | pl.DataFrame) -> None:
-        self._file = table if isinstance(table, File) else None
-        self._kept = None if isinstance(table, File) else [table]
+    def __init__(self, table: list[File] | pl.DataFrame) -> None:
+        self.files = table if isinstance(table, list) else []
+        self._kept = None if isinstance(table, list) else [table]
 
     @staticmethod
     def of(table: Any) -> "Source":
         """From a path, or from a table in memory."""
-        return Source(File(Path(table), Reading()) if isinstance(table, str | os.PathLike) else as_frame(table))
-
-    @property
-    def comma_separated(self) -> bool:
-        return self._file is not None and self._file.comma_separated
+        return Source(files_at(Path(table), Reading()) if isinstance(table, str | os.PathLike) else as_frame(table))
 
     def batches(self, names: list[str] | None = None) -> Iterator[tuple[int, pl.DataFrame]]:
         """Each batch, after the number of its first row. JSON gets nulls for any of `names` that it lacks."""
         start = 0
         for frame in self._kept or self._read():
-            if names and self._file and self._file.may_lack_columns:
+            if names and any(file.may_lack_columns for file in self.files[:1]):
                 frame = frame.with_columns(pl.lit(None, pl.String).alias(n) for n in names if n not in frame.columns)
             yield start, frame
             start += len(frame)
 
     def _read(self) -> Iterator[pl.DataFrame]:
-        assert self._file is not None
         kept: list[pl.DataFrame] = []
-        size, previous = 0.0, None
-        for frame in map(_without_empty_rows, self._file.batches()):
-            if previous is not None and len(frame):
-                size += previous.estimated_size() + 16 * previous.width * previous.height
-                kept = [*kept, previous] if size < _KEPT_BYTES else []
-                yield previous
-            previous = frame if previous is None or len(frame) else previous
-        last = _without_total(previous) if previous is not None else pl.DataFrame()
-        yield last
-        self._kept = [*kept, last] if size < _KEPT_BYTES else None
+        size, names = 0.0, None
+        for file in self.files:
+            for frame in _tidy_batches(file):
+                file.require_columns(frame.columns, names := names or frame.columns)
+                size += frame.estimated_size() + 16 * frame.width * frame.height
+                kept = [*kept, frame] if size < _KEPT_BYTES else []
+                yield frame
+        self._kept = kept
 
     @cached_property
     def _survey(self) -> tuple[int, pl.DataFrame]:
@@ -125,15 +132,14 @@ class Source:
         return self._survey[1].columns
 
     def plan(self, choices: Choices) -> Plan:
+        if shapes := [shape for file in self.files if (shape := file.parquet_shape())]:  # known without reading
+            require_memory(sum(8.0 * rows * columns for rows, columns in shapes), "This table", _ADVICE)
         rows, sample = self._survey
-        if rows < 2:
-            raise InputError(f"the table {'has only one row' if rows else 'is empty'}, and at least 2 rows are needed")
         self._survey = rows, sample.clear()
-        return Plan.make(sample, choices, rows, self.comma_separated)
+        return plan_for(sample, choices, rows, any(file.comma_separated for file in self.files[:1]))
 
     def encode(self, plan: Plan, spelling: Spelling) -> Array:
-        advice = "Split it into files and use --cluster local."
-        require_memory(len(self) * (13.0 * plan.width + 40), f"A table of {len(self):,} rows", advice)
+        require_memory(len(self) * (13.0 * plan.width + 40), f"A table of {len(self):,} rows", _ADVICE)
         rows = np.empty((len(self), plan.width))
         with progress.step("Encoding") as report:
             for start, frame in self.batches(self.names):

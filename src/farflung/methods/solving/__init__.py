@@ -70,6 +70,9 @@ class SolvingSet(KNN):
             return math.inf
         return max(asked_rate / 4, 0.0005) if self.max_extra_alarms == "auto" else float(self.max_extra_alarms)
 
+    def growth(self, k: int) -> Growth:
+        return Growth(int(self.batch_size or k), float(self.greediness), np.random.default_rng(self.random_state))
+
     def _leaders(self, index: Index, weight: Weight) -> Leaders:
         if not self.is_automatic:
             return find_leaders(index, weight, self.outliers_for(len(index.rows)))
@@ -81,9 +84,7 @@ class SolvingSet(KNN):
         weight = self.weight(self.neighbors_for(rows))
         leaders = self._leaders(index, weight)
         outliers, _ = leaders.flagged().ranked(index)
-        growth = Growth(
-            int(self.batch_size or weight.k), float(self.greediness), np.random.default_rng(self.random_state)
-        )
+        growth = self.growth(weight.k)
         support, rate = solve(index, weight, leaders, self.kind, growth, self.alarm_budget(len(outliers) / rows))
         if len(support) > rows / 2 >= 500:
             warn(f"this table hardly compresses: the set keeps {len(support) / rows:.0%} of it, and KNN would be exact")

@@ -20,8 +20,13 @@ class Solution(NamedTuple):
     extra_alarm_rate: float
 
 
-def solve(index: Index, weight: Weight, leaders: Leaders, kind: str, growth: Growth, budget: float) -> Solution:
-    """Build the set for most of the rows, try it on the others as if they were new, then build on for those."""
+def solve(
+    index: Index, weight: Weight, leaders: Leaders, kind: str, growth: Growth, budget: float, start: Array | None = None
+) -> Solution:
+    """Build the set for most of the rows, try it on the others as if they were new, then build on for those.
+
+    `start` has a position for each row that the set must hold from the outset.
+    """
     if budget == 0:
         return Solution(np.arange(len(index.rows)), 0.0)
     everything = np.arange(len(index))
@@ -47,6 +52,9 @@ def solve(index: Index, weight: Weight, leaders: Leaders, kind: str, growth: Gro
 
     seed = growth.random.integers(1 << 62)
     subset = Subset(index, weight, leaders, growth.random)
+    if start is not None:
+        positions, copies = np.unique(start, return_counts=True)
+        subset.hold(positions, np.maximum(copies, subset.held[positions]))
     cover(subset, others, growth, robust=False)
     trial = finish(subset.fork(), others)
     while (alarms := trial.extra_alarms(held_out) / share) > _SAFETY * budget * len(index.rows):

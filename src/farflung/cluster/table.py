@@ -1,0 +1,104 @@
+"""A partitioned table, as the driver sees it: it sends out rounds of work, and gets back a few rows."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import dask
+import numpy as np
+from dask.delayed import Delayed, delayed
+
+from farflung import progress
+from farflung.arrays import Array
+from farflung.checks import column_names
+from farflung.cluster import partitions
+from farflung.cluster.partitions import Near, Part
+from farflung.errors import InputError
+from farflung.methods.knn import KNN
+from farflung.methods.method import Method
+from farflung.search import Weight, metric_for
+
+_MERGED_AT_ONCE = 8
+
+
+def require_spreadable(method: Method) -> KNN:
+    if not isinstance(method, KNN) or getattr(method, "kind", None) == "minimal" or method.is_automatic:
+        raise InputError(
+            "a cluster can list the top rows by knn, and fit a plain or robust solving set with a fixed cut. "
+            f"This {method.name} cannot run on a cluster: fit it on a sample, and then predict on the cluster."
+        )
+    return method
+
+
+def blocks_of(table: Any) -> list[Delayed]:
+    """The partitions of a Dask array or data frame."""
+    if table.ndim != 2:
+        raise InputError(f"expected a table of rows and columns, got a Dask collection of {table.ndim} dimensions")
+    return list(table.to_delayed() if hasattr(table, "columns") else table.rechunk({1: -1}).to_delayed().ravel())
+
+
+def _client() -> Any:
+    from distributed import get_client
+
+    try:
+        return get_client()
+    except ValueError:
+        return None
+
+
+class SpreadTable:
+    def __init__(self, blocks: list[Delayed], method: Method, size: float, columns: list[str] | None = None) -> None:
+        """`size` is in bytes, or NaN if it is not known."""
+        self.method, self.columns, self.client = require_spreadable(method), columns, _client()
+        self.metric = metric_for(method.metric, method.metric_params, None)
+        threads = method.n_jobs or 1  # Dask runs one task for each of a worker's threads
+        self.parts = [delayed(Part)(block, self.metric, threads, f"partition {i}") for i, block in enumerate(blocks)]
+        if self.client:
+            workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+            if 8 * size < sum(worker["memory_limit"] or 0 for worker in workers):
+                self.parts = self.client.persist(self.parts)  # otherwise each round reads the partitions again
+        self.starts = np.zeros(len(blocks) + 1, np.int64)  # the first round fills these in
+        self.rounds = 0
+
+    @staticmethod
+    def of(table: Any, method: Method) -> "SpreadTable":
+        size = np.nan if hasattr(table, "columns") else float(table.nbytes)
+        return SpreadTable(blocks_of(table), method, size, column_names(table))
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def shared(self, value: Any) -> Delayed:
+        """A value that goes to each worker once, and not with every task."""
+        return delayed(value, traverse=False)
+
+    def shared_rows(self, cells: Array) -> Delayed:
+        return delayed(Part)(self.shared(cells), self.metric, self.method.n_jobs or 1)
+
+    def tasks(self, job: Callable[..., Any], *arguments: Any, only: Iterable[int] | None = None) -> list[Delayed]:
+        numbers = range(len(self.parts)) if only is None else only
+        return [delayed(job)(self.parts[i], int(self.starts[i]), *arguments) for i in numbers]
+
+    def run(self, *tasks: Any) -> tuple[Any, ...]:
+        self.rounds += 1
+        with progress.step(f"Round {self.rounds} on the cluster") as report:
+            report(0, 1)
+            return dask.compute(*tasks, optimize_graph=False)
+
+    def near(self, queries: Delayed, radii: Array, count: int, with_cells: bool = False) -> Delayed:
+        """The whole table's nearest rows to some queries, merged on the workers."""
+        found = self.tasks(partitions.near, queries, self.shared(radii), count, with_cells)
+        while len(found) > 1:
+            groups = (found[start : start + _MERGED_AT_ONCE] for start in range(0, len(found), _MERGED_AT_ONCE))
+            found = [delayed(Near.merged)(group, count) for group in groups]
+        return found[0]
+
+
+def radii_within(known: Part, queries: Array, count: int) -> Array:
+    """How far each query's `count` nearest rows lie at most, judging by some rows of the table."""
+    return known.weights(queries, Weight(count, kth=True, count_self=True), 0) * (1 + 1e-9)
+
+
+def weights_from(found: Near, queries: int, weight: Weight) -> Array:
+    """The scores of rows of the table from their k + 1 nearest, of which the first is the row itself."""
+    places = np.searchsorted(found.queries, np.arange(queries))[:, None] + np.arange(weight.k) + (not weight.count_self)
+    return found.distances[places[:, -1]] if weight.kth else found.distances[places].cumsum(axis=1)[:, -1]
