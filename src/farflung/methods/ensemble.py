@@ -31,7 +31,7 @@ _ROWS_AT_ONCE = 1 << 18
 class Ensemble(Method):
     """Looks at several scales at once, and needs no tuning. Its default metric is Manhattan.
 
-    About one training row in 200 scores above 1.
+    Fewer than one training row in 100 usually scores above 1.
 
     rescale : bool, default True
         First bring the columns to one scale and rein in their tails. Cosine and SciPy's other metrics never do.
@@ -76,7 +76,9 @@ class Ensemble(Method):
         by_row = {"in_wide": np.isin(support, chosen[0]), "in_local": np.isin(support, chosen[1])}
         samples = self._samples(index, index.rows[support], k, by_row, by_column)
         distances, ratios = samples.measure(points)
-        top = np.quantile(np.repeat(distances, counts), 0.995) or distances.max() or 1.0
+        # The score that a high local ratio is lifted to: within the top 1%, but not as far out as gross outliers.
+        high, higher = np.quantile(np.repeat(distances, counts), [0.99, 0.995], method="lower")
+        top = min(higher, 1.25 * high) or distances.max() or 1.0
         facts = {"unit": float(top), "high_ratio": max(3.0, float(np.quantile(np.repeat(ratios, counts), 0.999)))}
         learned = self._from_scores(index, k, _combined(distances, ratios, facts))
         return replace(learned, support=support, by_row=by_row, by_column=by_column, facts=facts)
