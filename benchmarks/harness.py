@@ -1,5 +1,6 @@
 """Timing and reporting. Import this before NumPy."""
 
+import io
 import os
 import platform
 import statistics
@@ -68,6 +69,17 @@ def print_summary(ratios, blanks):
         print_row(
             f"**{name}**", *[""] * blanks, *(f"**{times(summary(column))}**" for column in zip(*ratios, strict=True))
         )
+
+
+def save_plot(figure, path):
+    """Write a PNG with a small palette, which keeps the repository light."""
+    from PIL import Image
+
+    drawn = io.BytesIO()
+    figure.set_layout_engine("constrained")
+    figure.savefig(drawn, format="png", dpi=90)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.open(drawn).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
 
 
 def print_machine():

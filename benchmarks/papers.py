@@ -1,14 +1,12 @@
 """Reproduce both papers and the reference values: print Markdown tables and write plots to docs/images."""
 
 import argparse
-import io
 from pathlib import Path
 
-import harness  # noqa: F401 (must come before NumPy)
+import harness
 import paper_ddpos
 import paper_references
 import paper_solving_sets
-from PIL import Image
 
 IMAGES = Path(__file__).resolve().parent.parent / "docs" / "images"
 
@@ -27,15 +25,6 @@ def experiments(options):
     }
 
 
-def save(figure, path):
-    """Write a PNG with a small palette, which keeps the repository light."""
-    drawn = io.BytesIO()
-    figure.set_layout_engine("constrained")
-    figure.savefig(drawn, format="png", dpi=90)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.open(drawn).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
-
-
 def main():
     options = argparse.Namespace()
     jobs = experiments(options)
@@ -50,7 +39,7 @@ def main():
     for name in options.only:
         print(f"\n## {name}")
         if (figure := jobs[name]()) is not None:
-            save(figure, options.images / f"{name}.png")
+            harness.save_plot(figure, options.images / f"{name}.png")
 
 
 if __name__ == "__main__":

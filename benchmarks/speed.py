@@ -1,6 +1,7 @@
 """Each job's speed as a multiple of the fastest exact peer's, from array in to result out."""
 
 import argparse
+import warnings
 from pathlib import Path
 
 import harness
@@ -15,7 +16,7 @@ from farflung.model.warm_up import warm_up
 
 SCIPY_NAMES = {"manhattan": "cityblock"}
 INEXACT = []
-JOBS = ["top 100", "set, n=100", "set, 1%", "KNN.fit", "LOF.fit", "set.predict", "KNN.predict"]
+JOBS = ["top 100", "set, n=100", "paper's", "set, 1%", "paper's", "KNN.fit", "LOF.fit", "set.predict", "KNN.predict"]
 
 
 def measure(case, table, new):
@@ -23,6 +24,10 @@ def measure(case, table, new):
     top_time, top = best_time(lambda: farflung.top_outliers(table, 100, **options))
     small_time, small = best_time(lambda: farflung.SolvingSet(n_outliers=100, **options).fit(table))
     large_time, _ = best_time(lambda: farflung.SolvingSet(contamination=0.01, **options).fit(table))
+    papers = [
+        best_time(lambda: farflung.SolvingSet(max_extra_alarms=None, **cut, **options).fit(table))[0]
+        for cut in ({"n_outliers": 100}, {"contamination": 0.01})
+    ]
     knn_time, knn = best_time(lambda: farflung.KNN(**options).fit(table))
     assert np.array_equal(top.scores, np.sort(knn.scores_)[::-1][:100]) and small.threshold_ == top.threshold
 
@@ -37,32 +42,59 @@ def measure(case, table, new):
         return same
 
     lof_time, _ = best_time(lambda: farflung.LOF(**options).fit(table))
-    fits = [top_time, small_time, large_time, knn_time, lof_time]
+    fits = [top_time, small_time, papers[0], large_time, papers[1], knn_time, lof_time]
     predictions = [best_time(lambda: model.predict(new))[0] for model in (small, knn)]
     all_rows, batch = fastest_peers(table, new, case.k, case.metric, agrees)
     return all_rows, [all_rows.seconds / taken for taken in fits] + [batch.seconds / taken for taken in predictions]
 
 
+def plot(results):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 4))
+    axes, ratios = figure.subplots(), np.array(results)
+    for place, column in enumerate(ratios.T):
+        mean = np.exp(np.log(column).mean())
+        axes.scatter(column, place + np.linspace(-0.15, 0.15, len(column)), s=14, color="tab:blue", alpha=0.6)
+        axes.plot([mean, mean], [place - 0.35, place + 0.35], color="black")
+    axes.axvline(1, color="tab:red", linewidth=1)
+    names = [f"{JOBS[place - 1]}, {job}" if job == "paper's" else job for place, job in enumerate(JOBS)]
+    axes.set(xscale="log", yticks=range(len(JOBS)), yticklabels=names, ylim=(len(JOBS) - 0.5, -0.5))
+    axes.set_xlabel("speed as a multiple of the fastest exact peer's (a dot a table, a bar at the geometric mean)")
+    axes.xaxis.set_major_formatter("{x:g}×")
+    axes.grid(axis="x", alpha=0.3)
+    return figure
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder of public tables; without it they are skipped")
-    parser.add_argument("--suite", choices=SUITES, default="quick")
+    parser.add_argument("--suite", choices=SUITES, default=["quick"], nargs="+")
+    parser.add_argument("--plot", type=Path, help="a PNG file to write")
     arguments = parser.parse_args()
     harness.print_machine()
+    warnings.simplefilter("ignore", farflung.FarflungWarning)
     warm_up()
     farflung.KNN()  # imports scikit-learn
-    print_header("table", "fastest peer", "its time", *JOBS)
     results = []
-    for case in SUITES[arguments.suite]:
-        if arguments.data or case.source in GENERATED:
-            table, new = case.load(arguments.data)
-            peer, ratios = measure(case, table, new)
-            results.append(ratios)
-            print_row(case.label(table), peer.name, seconds(peer.seconds) + "*" * peer.sampled, *map(times, ratios))
-    harness.print_summary(results, blanks=2)
+    for suite in arguments.suite:
+        print_header(f"table ({suite})", "fastest peer", "its time", *JOBS)
+        before = len(results)
+        for case in SUITES[suite]:
+            if arguments.data or case.source in GENERATED:
+                table, new = case.load(arguments.data)
+                peer, ratios = measure(case, table, new)
+                results.append(ratios)
+                print_row(case.label(table), peer.name, seconds(peer.seconds) + "*" * peer.sampled, *map(times, ratios))
+        harness.print_summary(results[before:], blanks=2)
+    if len(arguments.suite) > 1:
+        print_header("all tables", *JOBS)
+        harness.print_summary(results, blanks=0)
     print("\n\\* timed on a sample of the queries")
     if INEXACT:
         print(f"\nLeft out for disagreeing with a brute force: {'; '.join(INEXACT)}")
+    if arguments.plot:
+        harness.save_plot(plot(results), arguments.plot)
 
 
 if __name__ == "__main__":

@@ -69,6 +69,24 @@ def test_any_partitioning(client, shape, columns, options):
         assert naive.weights(must_pass, X[model.support_], 6, **options).max() <= model.threshold_ * (1 + 1e-12)
 
 
+def test_however_the_partitions_are_made(client):
+    X = table("gaussian", 2000, 2)
+    plain = da.from_array(X, chunks=(500, 1))
+    pieces = [
+        da.from_delayed(dask.delayed(np.negative)(client.scatter(-some)), some.shape, float) for some in (X[:9], X[9:])
+    ]
+    with dask.annotate(retries=1):
+        annotated = plain * 1
+    for made in (
+        plain.persist(),
+        plain - plain.mean(axis=0),
+        da.concatenate(pieces),
+        annotated,
+        da.vstack([plain] * 2),
+    ):
+        assert_same_top(farflung.top_outliers(made), farflung.top_outliers(made.compute()))
+
+
 def test_scoring_is_lazy_and_frames_work(client):
     frame = pd.DataFrame(table("gaussian", 2000, 2), columns=["a", "b"])
     partitioned, model = dd.from_pandas(frame, 3), farflung.LOF().fit(frame)

@@ -15,6 +15,7 @@ from scipy.spatial.distance import cdist
 from tables import FAST_METRICS, SHAPES, table
 
 import farflung
+from farflung.methods.knn import KNN
 
 
 def assert_close(found, expected, metric):
@@ -73,6 +74,18 @@ def test_a_thousand_columns(shape, metric):
 @pytest.mark.parametrize("shape", ["gaussian", "copies", "decimal grid"])
 def test_other_scipy_metrics(shape, metric):
     check(table(shape, 1500, 6), table(shape, 20, 6, seed=1), 6, 10, metric=metric)
+
+
+@pytest.mark.parametrize("metric", FAST_METRICS)
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("columns", "k", "aggregate"), [(2, 5, "sum"), (3, 70, "kth"), (14, 70, "sum")])
+def test_rows_that_a_quick_look_clears_are_truly_below_the_cut(shape, metric, columns, k, aggregate):
+    X, method = table(shape, 1000, columns), KNN(k, metric=metric, aggregate=aggregate)
+    index, scores = method.index(X), naive.weights(X, X[::4], k, metric=metric, aggregate=aggregate, count_self=True)
+    for cut in np.quantile(scores, [0.1, 0.5, 1.0], method="lower") * (1 - 1e-9):
+        cleared = index.by_row(index.surely_below(method.index(X[::4].copy()), method.weight(k), cut))
+        assert (scores[cleared] < cut).all()
+    assert shape != "gaussian" or cleared.mean() > 0.3
 
 
 def test_a_metric_function_gets_blocks_of_rows():

@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -18,7 +19,18 @@ _unfinished: set[Path] = set()
 def discard_unfinished() -> None:
     """Remove the temporary files of all writes in progress, before the process is cut short."""
     for temporary in list(_unfinished):
-        temporary.unlink(missing_ok=True)
+        if temporary.is_dir():
+            shutil.rmtree(temporary, ignore_errors=True)
+        else:
+            temporary.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A private folder that goes away afterwards, even at Ctrl-C."""
+    with tempfile.TemporaryDirectory(prefix="farflung-") as folder:
+        _unfinished.add(Path(folder))
+        yield Path(folder)
 
 
 @contextlib.contextmanager

@@ -21,6 +21,7 @@ from farflung.cluster.table import SpreadTable, radii_within, require_spreadable
 from farflung.cluster.top import spread_leaders
 from farflung.detection import Findings
 from farflung.errors import InputError
+from farflung.files import scratch_folder
 from farflung.methods.method import Method
 from farflung.model.model import Model
 from farflung.search import thread_count
@@ -53,7 +54,7 @@ def connected(address: str, n_jobs: int | None) -> Iterator[Path | None]:
                 "silence_logs": logging.CRITICAL,
             }
             stack.enter_context(Client(n_workers=thread_count(n_jobs), host="127.0.0.1", **options))
-            yield Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="farflung-")))
+            yield stack.enter_context(scratch_folder())
         except KilledWorker:
             raise InputError("a worker died again and again, most likely out of memory; use smaller files") from None
 

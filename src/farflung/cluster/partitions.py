@@ -69,16 +69,15 @@ def contenders(
 ) -> tuple[Rows, bool]:
     """Distinct rows that neither this partition nor all fringes together put below the cut, and whether more remain."""
     index = part.index
-    edges, bounds = index.stretches(weight)
-    positions = ranges(edges[:-1][bounds >= cut], edges[1:][bounds >= cut])
-    if size_allows := len(part.rows) > weight.k:
+    has_own_bounds, positions = len(part.rows) > weight.k, np.arange(len(index))
+    if has_own_bounds:
+        edges, bounds = index.stretches(weight)
+        positions = ranges(edges[:-1][bounds >= cut], edges[1:][bounds >= cut])
         positions = positions[index.rough_weights(positions, weight, cut) >= cut]
-    else:
-        positions = np.arange(len(index))
     positions = positions[~np.isin(index.first[positions] + np.int64(start), settled)]
     bounds = fringes.weights(part.rows[index.first[positions]], weight, cut)
     positions, bounds = positions[bounds >= cut], bounds[bounds >= cut]
-    if size_allows:
+    if has_own_bounds:
         bounds = np.minimum(bounds, index.weights(positions, weight, cut))
     positions, bounds = positions[bounds >= cut], bounds[bounds >= cut]
     return part.pick(index.first[positions[np.argsort(-bounds)[:most]]].astype(np.int64), start), len(positions) > most
@@ -88,7 +87,14 @@ def uncovered(
     part: Part, start: int, subset: Part, members: Array, weight: Weight, cut: float, most: int
 ) -> tuple[Rows, int]:
     """Some of the rows outside a set that it does not put below the cut, and how many there are."""
-    rows = np.flatnonzero(subset.weights(part.rows, weight, cut) >= cut)
+    rows = np.arange(len(part.rows))
+    if len(rows) and len(subset.rows) > weight.k:
+        index = part.index
+        is_open = ~index.surely_below(subset.index, weight, cut)
+        for lists in index.nearest(subset.rows, 1, count_self=True):
+            is_open[lists.positions[lists.distances == 0]] = True  # the set may hold their own copies
+        is_open[is_open] = subset.index.weights_of(index, np.flatnonzero(is_open), weight, cut) >= cut
+        rows = rows[index.by_row(is_open)]
     rows = rows[~np.isin(rows + start, members)]
     return part.pick(rows[evenly_spaced(len(rows), most)], start), len(rows)
 
@@ -132,20 +138,27 @@ def first_copies(index: Index, positions: Array, most: int) -> tuple[Array, Arra
     distinct, back = np.unique(positions, return_inverse=True)
     counts = np.minimum(index.counts[distinct], most)
     rows, owners = index.rows_at(distinct, counts)
-    ends = counts.cumsum()[back]
-    return np.repeat(np.arange(len(positions)), counts[back]), rows[np.argsort(owners, kind="stable")][
-        ranges(ends - counts[back], ends)
-    ]
+    ends, grouped = counts.cumsum()[back], rows[np.argsort(owners, kind="stable")]
+    return np.repeat(np.arange(len(positions)), counts[back]), grouped[ranges(ends - counts[back], ends)]
 
 
-def copies(part: Part, start: int, queries: Array, most: int) -> tuple[Array, Array, Array]:
-    """How many exact copies each query has here, and the first `most` of them as pairs of a query and a row."""
-    counts, owners, rows = np.zeros(len(queries), np.int64), [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+class Copies(NamedTuple):
+    counted: Array  # the queries that have exact copies here
+    counts: Array
+    queries: Array  # the first few copies, as pairs of a query and a row
+    numbers: Array
+
+
+def _copies(part: Part, start: int, queries: Array, most: int) -> Copies:
+    found = [Copies(*np.empty((4, 0), np.int64))]
     for lists in part.index.nearest(queries, 1, count_self=True) if len(part.rows) else ():
-        query = lists.spread(lists.queries)
+        query = lists.spread(lists.queries).astype(np.int64)
         same = (lists.distances == 0) & (queries[query] == part.rows[part.index.first[lists.positions]]).all(axis=1)
-        counts[query[same]] = lists.copies[same]
-        edges, found = first_copies(part.index, lists.positions[same], most)
-        owners.append(query[same][edges])
-        rows.append(found + start)
-    return counts, np.concatenate(owners), np.concatenate(rows)
+        edges, rows = first_copies(part.index, lists.positions[same], most)
+        found.append(Copies(query[same], lists.copies[same], query[same][edges], rows + start))
+    return Copies(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def near_and_copies(part: Part, start: int, queries: Array, radii: Array, count: int, most: int) -> tuple[Near, Copies]:
+    """Both in one task, so that the partition is read once."""
+    return near(part, start, queries, radii, count, with_cells=False), _copies(part, start, queries, most)

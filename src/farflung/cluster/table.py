@@ -1,6 +1,7 @@
 """A partitioned table, as the driver sees it: it sends out rounds of work, and gets back a few rows."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import dask
@@ -12,10 +13,11 @@ from farflung.arrays import Array
 from farflung.checks import column_names
 from farflung.cluster import partitions
 from farflung.cluster.partitions import Near, Part
+from farflung.cluster.recipes import Applier, applier_of, fusing_appliers
 from farflung.errors import InputError
 from farflung.methods.knn import KNN
 from farflung.methods.method import Method
-from farflung.search import Weight, metric_for
+from farflung.search import Metric, Weight, metric_for
 
 _MERGED_AT_ONCE = 8
 
@@ -45,17 +47,28 @@ def _client() -> Any:
         return None
 
 
+def _as_part(block: Any, metric: Metric, threads: int, number: int, job: Callable[..., Any], *arguments: Any) -> Any:
+    return job(Part(block, metric, threads, f"partition {number}"), *arguments)
+
+
+def _itself(part: Part) -> Part:
+    return part
+
+
 class SpreadTable:
     def __init__(self, blocks: list[Delayed], method: Method, size: float, columns: list[str] | None = None) -> None:
         """`size` is in bytes, or NaN if it is not known."""
         self.method, self.columns, self.client = require_spreadable(method), columns, _client()
         self.metric = metric_for(method.metric, method.metric_params, None)
         threads = method.n_jobs or 1  # Dask runs one task for each of a worker's threads
-        self.parts = [delayed(Part)(block, self.metric, threads, f"partition {i}") for i, block in enumerate(blocks)]
+        self.parts: list[Applier] = [
+            partial(apply, _as_part, self.metric, threads, number)
+            for number, apply in enumerate(fusing_appliers(blocks))
+        ]
         if self.client:
             workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-            if 8 * size < sum(worker["memory_limit"] or 0 for worker in workers):
-                self.parts = self.client.persist(self.parts)  # otherwise each round reads the partitions again
+            if 8 * size < sum(worker["memory_limit"] or 0 for worker in workers):  # otherwise each round reads again
+                self.parts = list(map(applier_of, self.client.persist([apply(_itself) for apply in self.parts])))
         self.starts = np.zeros(len(blocks) + 1, np.int64)  # the first round fills these in
         self.rounds = 0
 
@@ -76,7 +89,7 @@ class SpreadTable:
 
     def tasks(self, job: Callable[..., Any], *arguments: Any, only: Iterable[int] | None = None) -> list[Delayed]:
         numbers = range(len(self.parts)) if only is None else only
-        return [delayed(job)(self.parts[i], int(self.starts[i]), *arguments) for i in numbers]
+        return [self.parts[i](job, int(self.starts[i]), *arguments) for i in numbers]
 
     def run(self, *tasks: Any) -> tuple[Any, ...]:
         self.rounds += 1
@@ -86,11 +99,15 @@ class SpreadTable:
 
     def near(self, queries: Delayed, radii: Array, count: int, with_cells: bool = False) -> Delayed:
         """The whole table's nearest rows to some queries, merged on the workers."""
-        found = self.tasks(partitions.near, queries, self.shared(radii), count, with_cells)
-        while len(found) > 1:
-            groups = (found[start : start + _MERGED_AT_ONCE] for start in range(0, len(found), _MERGED_AT_ONCE))
-            found = [delayed(Near.merged)(group, count) for group in groups]
-        return found[0]
+        return merged(self.tasks(partitions.near, queries, self.shared(radii), count, with_cells), count)
+
+
+def merged(found: list[Delayed], count: int) -> Delayed:
+    """The `count` nearest of all that the partitions found."""
+    while len(found) > 1:
+        groups = (found[start : start + _MERGED_AT_ONCE] for start in range(0, len(found), _MERGED_AT_ONCE))
+        found = [delayed(Near.merged)(group, count) for group in groups]
+    return found[0]
 
 
 def radii_within(known: Part, queries: Array, count: int) -> Array:

@@ -5,16 +5,15 @@ outlying rows. The best of those get exact scores, which give a cut. Together th
 the rows near that cut, so few other rows stay above it, and those get exact scores in turn.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from dask.delayed import delayed
 
 from farflung.arrays import Array
 from farflung.checks import require_two_rows
 from farflung.cluster import partitions
-from farflung.cluster.partitions import Part, Rows
-from farflung.cluster.table import SpreadTable, radii_within, weights_from
+from farflung.cluster.partitions import Copies, Part, Rows
+from farflung.cluster.table import SpreadTable, merged, radii_within, weights_from
 from farflung.methods.cut import Cut, cut_at, nth_largest
 from farflung.methods.method import TopOutliers
 from farflung.search import Weight
@@ -36,15 +35,13 @@ def spread_leaders(table: SpreadTable, sampled: int = 0) -> SpreadLeaders:
     method, parts = table.method, len(table.parts)
     count = max(32, -(-max(_FRINGE_ROWS, 4 * (method.n_outliers or 0)) // parts))
     weight = method.weight(int(method.n_neighbors))
-    surveys = table.run(
-        *(delayed(partitions.fringe)(part, weight, count, -(-sampled // parts)) for part in table.parts)
-    )
+    surveys = table.run(*(apply(partitions.fringe, weight, count, -(-sampled // parts)) for apply in table.parts))
     sizes, rest_below, fringes, samples = zip(*surveys, strict=True)
     np.cumsum(sizes, out=table.starts[1:])
     require_two_rows(len(table))
     weight, n = method.weight(method.neighbors_for(len(table))), method.outliers_for(len(table))
-    pairs = zip(fringes + samples, [*table.starts[:-1]] * 2, strict=True)
-    known = Rows.union([Rows(rows.numbers + start, rows.cells) for rows, start in pairs])
+    sent = zip(fringes + samples, [*table.starts[:-1]] * 2, strict=True)
+    known = Rows.union([Rows(rows.numbers + start, rows.cells) for rows, start in sent])
     local, shared = Part(known.cells, table.metric, 1), table.shared_rows(known.cells)
 
     # The rows that the driver knows are settled first, best bound first, and then the partitions are asked for more.
@@ -55,15 +52,13 @@ def spread_leaders(table: SpreadTable, sampled: int = 0) -> SpreadLeaders:
     owners, numbers = np.empty(0, np.int64), np.empty(0, np.int64)
     while len(waiting):
         best = np.argsort(-bounds)[:batch]
-        queries = table.shared(waiting[best])
-        found, copies = table.run(
-            table.near(queries, radii_within(local, waiting[best], weight.k + 1), weight.k + 1),
-            table.tasks(partitions.copies, queries, max(n, weight.k + 1)),
-        )
-        owners = np.concatenate([owners, *(some + len(scores) for _, some, _ in copies)])
-        numbers = np.concatenate([numbers, *(some for _, _, some in copies)])
-        scores = np.append(scores, weights_from(found, len(best), weight))
-        counts, cells = np.append(counts, sum(some for some, _, _ in copies)), np.vstack([cells, waiting[best]])
+        queries, radii = table.shared(waiting[best]), table.shared(radii_within(local, waiting[best], weight.k + 1))
+        pairs: list[Any] = table.tasks(partitions.near_and_copies, queries, radii, weight.k + 1, max(n, weight.k + 1))
+        found, some_copies = table.run(merged([pair[0] for pair in pairs], weight.k + 1), [pair[1] for pair in pairs])
+        copies = Copies(*map(np.concatenate, zip(*some_copies, strict=True)))
+        owners, numbers = np.append(owners, copies.queries + len(scores)), np.append(numbers, copies.numbers)
+        scores, cells = np.append(scores, weights_from(found, len(best), weight)), np.vstack([cells, waiting[best]])
+        counts = np.append(counts, np.bincount(copies.counted, copies.counts, len(best)).astype(np.int64))
         threshold, batch = nth_largest(scores, counts, n), max(4 * batch, _CONTENDERS_A_ROUND)
         bounds[best] = -1
         waiting, bounds = waiting[bounds >= threshold], bounds[bounds >= threshold]

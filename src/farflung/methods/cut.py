@@ -43,6 +43,5 @@ def automatic_cut(scores: Array, widest_margin: float = math.inf) -> Cut:
         return Cut(0.0, strict=True)
     low, high = np.log(np.quantile(positive, [0.8, 0.95], method="lower"))
     steps = 3 + 10 / math.sqrt(len(positive))
-    return Cut(
-        math.exp(min(high + min(steps * max(high - low, 0.03), math.log(widest_margin * steps / 3)), 700)), strict=True
-    )
+    margin = min(steps * max(high - low, 0.03), math.log(widest_margin * steps / 3))
+    return Cut(math.exp(min(high + margin, 700)), strict=True)

@@ -25,8 +25,7 @@ _ROUNDING = 1e-14
 class BlockedIndex(Index):
     def _arrange(self) -> tuple[Array, Array]:
         # The tree collapses copies, and its order puts similar rows side by side under most metrics.
-        rows = as_rows(self.rows)
-        tree = grow_tree(rows, rows, _QUERIES, self.threads)
+        tree = grow_tree(as_rows(self.rows), _QUERIES, self.threads)
         return tree.first, tree.tally
 
     def measure(self, table: Array, offsets: Array, positions: Array) -> tuple[Array, Array]:

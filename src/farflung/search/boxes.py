@@ -27,26 +27,26 @@ def padded(width: int) -> int:
     return -(-width // DOUBLES) * DOUBLES
 
 
-def bounding_boxes(tree: Tree, guide: Rows, threads: int) -> Array:
-    """For each node, the lowest and the highest value in each column of the guide."""
+def bounding_boxes(tree: Tree, rows: Rows, threads: int) -> Array:
+    """For each node, the lowest and the highest value in each column."""
     nodes = tree.nodes
-    boxes = aligned((len(nodes), 2, padded(guide.width)), np.float64)
-    in_chunks(lambda a, b: _enclose_rows(nodes, tree.first, guide, a, b, boxes), len(nodes), threads, 256)
+    boxes = aligned((len(nodes), 2, padded(rows.width)), np.float64)
+    in_chunks(lambda a, b: _enclose_rows(nodes, tree.first, rows, a, b, boxes), len(nodes), threads, 256)
     _enclose_children(nodes, boxes)
     return boxes
 
 
 @kernel
-def _enclose_rows(nodes: Array, first: Array, guide: Rows, start: int, stop: int, boxes: Array) -> None:
+def _enclose_rows(nodes: Array, first: Array, rows: Rows, start: int, stop: int, boxes: Array) -> None:
     for number in range(start, stop):
         if nodes[number]["column"] != LEAF:
             continue
-        for column in range(0, guide.width, DOUBLES):
+        for column in range(0, rows.width, DOUBLES):
             store(boxes, (number, 0, column), repeat(np.inf, DOUBLES))
             store(boxes, (number, 1, column), repeat(-np.inf, DOUBLES))
         for position in range(nodes[number]["start"], nodes[number]["stop"]):
-            for column in range(0, guide.width, DOUBLES):
-                values = cells(guide, first[position], column)
+            for column in range(0, rows.width, DOUBLES):
+                values = cells(rows, first[position], column)
                 _widen(boxes, number, number, column, values, values)
 
 

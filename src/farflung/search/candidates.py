@@ -11,7 +11,7 @@ import numpy as np
 from farflung.arrays import Array, aligned
 from farflung.search.jit import inline
 from farflung.search.question import TIE, WITHIN_MARK, Question
-from farflung.search.rows import COSINE, EUCLIDEAN, Rows, distance
+from farflung.search.rows import Rows, distance
 from farflung.search.simd import (
     FLOATS,
     Vec,
@@ -26,20 +26,16 @@ from farflung.search.simd import (
     low_bits,
     lower_of,
     lowest,
-    packed,
     reinterpret,
     repeat,
     signed,
-    square_root,
     store,
+    store_packed,
     total,
     unsigned,
     where,
 )
-from farflung.search.tiles import TILE, TRUSTED, Gauge, to_filter_units
-
-# Widens a limit to cover tied rows and the rounding of the limit itself.
-MARGIN = 1 + 1e-6
+from farflung.search.tiles import MARGIN, TILE, TRUSTED, Gauge, as_distances, to_filter_units
 
 _RAMP = np.linspace(0, 1, FLOATS, dtype=np.float32)
 LANES = np.arange(FLOATS, dtype=np.int32)
@@ -85,17 +81,11 @@ def append(
     found: Candidates, query: int, end: int, mask: int, lower: Vec, upper: Vec, positions: Vec, copies: Vec
 ) -> int:
     """Write the lanes in `mask` to a query's list from `end` on, and return its new end."""
-    store(found.lower, (query, end), packed(lower, mask))
-    store(found.upper, (query, end), packed(upper, mask))
-    store(found.positions, (query, end), packed(positions, mask))
-    store(found.copies, (query, end), packed(copies, mask))
+    store_packed(found.lower, (query, end), lower, mask)
+    store_packed(found.upper, (query, end), upper, mask)
+    store_packed(found.positions, (query, end), positions, mask)
+    store_packed(found.copies, (query, end), copies, mask)
     return end + bit_count(mask)
-
-
-@inline
-def _as_distances(gauge: Gauge, values: Vec) -> Vec:
-    """From the filter's units to a multiple of the true distances."""
-    return square_root(values) if gauge.metric == EUCLIDEAN else values
 
 
 @inline
@@ -130,17 +120,17 @@ def tighten(gauge: Gauge, question: Question, found: Candidates, query: int) -> 
 
     bound = np.inf
     if question.cut > 0:
-        last = _as_distances(gauge, repeat(high, FLOATS))
+        last = as_distances(gauge, repeat(high, FLOATS))
         bound = np.float64(lane(last, 0))
         if not question.kth:
             saved = repeat(np.float32(0), FLOATS)
             for start in range(0, size, FLOATS):
                 values = load(upper, (start,), FLOATS)
-                gains = (last - _as_distances(gauge, values)) * convert(load(copies, (start,), FLOATS), np.float32)
+                gains = (last - as_distances(gauge, values)) * convert(load(copies, (start,), FLOATS), np.float32)
                 saved += where(values <= low, gains, 0)
             bound = bound * needed * (1 + 2e-6 + size * 1e-8) - total(saved)
-            bound -= lowest(_as_distances(gauge, least)) * question.skip_copy
-        bound *= MARGIN / gauge.scale / (2 * gauge.scale if gauge.metric == COSINE else 1)
+            bound -= lowest(as_distances(gauge, least)) * question.skip_copy
+        bound *= MARGIN / gauge.stretch
         if bound < question.cut:
             return bound
 

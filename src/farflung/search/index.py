@@ -125,6 +125,10 @@ class Index(ABC):
         """Edges that cut the positions into stretches, and for each a free upper bound on its rows' KNN scores."""
         return np.array([0, len(self)]), np.array([np.inf])
 
+    def surely_below(self, other: "Index", weight: Weight, cut: float) -> Array:
+        """Which positions a quick look puts below `cut` against another index, if their own rows are not in it."""
+        return np.zeros(len(self), bool)
+
     def over(self, positions: Array, counts: Array) -> "Index":
         """A new index of `counts` copies of the rows at some positions. Its row i is `positions[i]`."""
         return type(self)(self.rows.take(self.first[positions], axis=0), self.metric, self.threads, counts)

@@ -321,16 +321,52 @@ def bit_count(typing: Any, mask: Any) -> Any:
     return _simple(types.int64, (types.int64,), lambda builder, value: builder.ctpop(value))
 
 
+def _lanes_in(builder: Any, mask: Any, lanes: int) -> Any:
+    return builder.bitcast(builder.trunc(mask, ir.IntType(lanes)), ir.VectorType(ir.IntType(1), lanes))
+
+
 @intrinsic
-def packed(typing: Any, vector: Any, mask: Any) -> Any:
-    """The 32-bit lanes whose bits are set in `mask`, moved to the front, and then zeros."""
+def only(typing: Any, vector: Any, mask: Any) -> Any:
+    """The lanes whose bits are set in `mask`, and zeros in the others."""
 
     def emit(builder: Any, value: Any, wanted: Any) -> Any:
-        lanes = vector.lanes
-        chosen = builder.bitcast(builder.trunc(wanted, ir.IntType(lanes)), ir.VectorType(ir.IntType(1), lanes))
-        words = builder.bitcast(value, ir.VectorType(ir.IntType(32), lanes))  # on floats LLVM aborts without AVX-512
-        return builder.bitcast(
-            _llvm(builder, "experimental.vector.compress", words, chosen, words.type(None)), value.type
-        )
+        return builder.select(_lanes_in(builder, wanted, vector.lanes), value, value.type(None))
 
     return _simple(vector, (vector, types.int64), emit)
+
+
+def _packed_by_table(context: Any, builder: Any, words: Any, mask: Any) -> Any:
+    """Eight lanes, packed by one shuffle whose order is looked up."""
+    orders = bytes(lane for bits in range(256) for lane in sorted(range(8), key=lambda lane: ~bits >> lane & 1))
+    table = context.insert_unique_const(builder.module, "packing_orders", cgutils.make_bytearray(orders))
+    order_type = ir.VectorType(ir.IntType(8), 8)
+    address = builder.gep(builder.bitcast(table, order_type.as_pointer()), [mask])
+    order = builder.zext(builder.load(address, align=1, typ=order_type), words.type)
+    result = words.type(None)
+    for place in map(ir.IntType(32), range(8)):
+        picked = builder.extract_element(words, builder.extract_element(order, place))
+        result = builder.insert_element(result, picked, place)
+    return result
+
+
+@intrinsic
+def store_packed(typing: Any, array: Any, index: Any, vector: Any, mask: Any) -> Any:
+    """Write those of sixteen 32-bit lanes whose bits are set in `mask`, and then anything, up to sixteen in all."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        words, wanted = builder.bitcast(values[2], ir.VectorType(ir.IntType(32), FLOATS)), values[3]
+        address = _address(context, builder, signature, values, ir.IntType(32))
+
+        def write(lanes: Any, target: Any) -> None:
+            builder.store(lanes, builder.bitcast(target, lanes.type.as_pointer()), align=1)
+
+        if has_wide_registers():
+            chosen = _lanes_in(builder, wanted, FLOATS)
+            return write(_llvm(builder, "experimental.vector.compress", words, chosen, words.type(None)), address)
+        for start in (0, 8):  # here LLVM would compress lane by lane
+            half = builder.and_(builder.lshr(wanted, wanted.type(start)), wanted.type(255))
+            write(_packed_by_table(context, builder, _shuffle(builder, words, range(start, start + 8)), half), address)
+            address = builder.gep(address, [builder.ctpop(half)])
+        return None
+
+    return types.void(array, index, vector, types.int64), emit

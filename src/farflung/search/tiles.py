@@ -41,6 +41,7 @@ from farflung.search.simd import (
     multiply_add,
     reinterpret,
     repeat,
+    square_root,
     store,
     total,
 )
@@ -49,6 +50,9 @@ from farflung.search.tree import LEAF, Tree
 
 TILE = 64
 TRUSTED = 1e32
+
+# Widens a limit to cover tied rows and the rounding of the limit itself.
+MARGIN = 1 + 1e-6
 
 # The lanes whose running sums, for four queries at once, fit in the processor's registers.
 _STRIP = 64 if has_wide_registers() else 16
@@ -61,6 +65,7 @@ class Gauge(NamedTuple):
 
     metric: int
     scale: float
+    stretch: float  # what `as_distances` gives for a true distance of 1
     multiplied: bool  # int16 products, not float32 differences
     words: int  # the 32-bit words of a row; a multiplied row has its size and its step after them
     relative: float
@@ -80,23 +85,40 @@ def gauge_for(metric: int, width: int, tree: Tree, boxes: Array) -> Gauge:
     sampled = boxes[leaves[evenly_spaced(len(leaves), 15)]]
     sides = sorted(side for side in (sampled[:, 1] - sampled[:, 0]).max(axis=1).tolist() if side > 0) or [1.0]
     scale = 2.0 ** -max(math.frexp(sides[len(sides) // 2])[1], -50 if metric == COSINE else -1000)
+    stretch = 2 * scale**2 if metric == COSINE else scale
     floor = 1e-35 + (4 * COSINE_NOISE * scale**2 if metric == COSINE else 0)
     if metric <= COSINE and width > _WIDEST_SUBTRACTED:
         moved = math.sqrt(width) / (2 * _INTEGER_LENGTH)
         error = 2 * moved + moved**2 + 2e-6
-        return Gauge(metric, scale, True, (width + 1) // 2, error, 3 * error, floor)
+        return Gauge(metric, scale, stretch, True, (width + 1) // 2, error, 3 * error, floor)
     summing = (width + 16) * 2.0**-23
     if metric <= COSINE:
-        return Gauge(metric, scale, False, width, summing + 2.0**-15, 2.0**-29, floor)
-    return Gauge(metric, scale, False, width, summing, 2.0**-22, floor)
+        return Gauge(metric, scale, stretch, False, width, summing + 2.0**-15, 2.0**-29, floor)
+    return Gauge(metric, scale, stretch, False, width, summing, 2.0**-22, floor)
 
 
 @inline
 def to_filter_units(gauge: Gauge, distance: float) -> float:
-    scaled = distance * gauge.scale
-    return (
-        scaled * scaled if gauge.metric == EUCLIDEAN else 2 * scaled * gauge.scale if gauge.metric == COSINE else scaled
-    )
+    scaled = distance * gauge.stretch
+    return scaled * scaled if gauge.metric == EUCLIDEAN else scaled
+
+
+@inline
+def as_distances(gauge: Gauge, values: Vec) -> Vec:
+    """From the filter's units to a multiple of the true distances."""
+    return square_root(values) if gauge.metric == EUCLIDEAN else values
+
+
+@inline
+def error_for(gauge: Gauge, size: float) -> float:
+    """The absolute error of a query's estimates in a leaf, from what `round_row` returned."""
+    return size * gauge.absolute + gauge.floor if size < TRUSTED else np.inf
+
+
+@inline
+def upper_bounds(gauge: Gauge, values: Vec, error: float) -> Vec:
+    """The most that some estimates can truly be."""
+    return lower_of((values + error) * np.float32(1 / (1 - gauge.relative) * MARGIN), np.inf)
 
 
 def rounding_space(count: int, width: int) -> Array:
@@ -116,9 +138,9 @@ def round_row(gauge: Gauge, rows: Rows, row: int, centres: Array, leaf: int, rou
     size = total(sizes)
     if gauge.multiplied:
         step = math.sqrt(max(size, 1e-37)) / _INTEGER_LENGTH
-        stretch = gauge.scale / step
+        factor = gauge.scale / step
         for column in range(0, rows.width, DOUBLES):
-            values = (cells(rows, row, column) - load(centres, (leaf, column), DOUBLES)) * stretch
+            values = (cells(rows, row, column) - load(centres, (leaf, column), DOUBLES)) * factor
             values = lower_of(higher_of(values, -_INTEGER_LENGTH), _INTEGER_LENGTH)
             store(rounded, (slot, column // 2), convert(values, np.int16))
         rounded[slot, gauge.words], rounded[slot, gauge.words + 1] = size, step

@@ -44,24 +44,24 @@ class Tree(NamedTuple):
     tally: Array  # see drop_copies
 
 
-def grow_tree(rows: Rows, guide: Rows, leaf_rows: int, threads: int) -> Tree:
-    """Split on the coordinates in `guide` until no leaf has more than `leaf_rows` distinct rows."""
+def grow_tree(rows: Rows, leaf_rows: int, threads: int) -> Tree:
+    """Split until no leaf has more than `leaf_rows` distinct rows."""
     count = len(rows.cells)
     tally = np.zeros(count, np.int32)
     bucket_rows = max(_BUCKET_ROWS, 4 * leaf_rows)
     if count <= bucket_rows:
-        nodes, first = _subtree(rows, guide, np.arange(count, dtype=np.uint32), leaf_rows, tally)
+        nodes, first = _subtree(rows, np.arange(count, dtype=np.uint32), leaf_rows, tally)
         return Tree(_linked(nodes), first, tally)
 
     stride = bucket_rows // _SAMPLED_ROWS_A_BUCKET
     sample = np.arange(0, count - stride, stride)
     sample += _jitter(len(sample), stride)
-    top = _linked(_subtree(rows, guide, sample.astype(np.uint32), _SAMPLED_ROWS_A_BUCKET, np.zeros(count, np.int32))[0])
-    order, edges = group_by(find_leaves(top, guide, None, threads), len(top), threads)
+    top = _linked(_subtree(rows, sample.astype(np.uint32), _SAMPLED_ROWS_A_BUCKET, np.zeros(count, np.int32))[0])
+    order, edges = group_by(find_leaves(top, rows, None, threads), len(top), threads)
 
     def grow(start: int, stop: int) -> list[tuple[Array, Array]]:
         return [
-            _subtree(rows, guide, order[edges[node] : edges[node + 1]], leaf_rows, tally)
+            _subtree(rows, order[edges[node] : edges[node + 1]], leaf_rows, tally)
             if top["column"][node] == LEAF
             else (top[node : node + 1], order[:0])
             for node in range(start, stop)
@@ -78,28 +78,28 @@ def _jitter(count: int, stride: int) -> Array:
     return (np.arange(count) * 0.6180339887 % 1 * stride).astype(np.int64)
 
 
-def _subtree(rows: Rows, guide: Rows, order: Array, leaf_rows: int, tally: Array) -> tuple[Array, Array]:
+def _subtree(rows: Rows, order: Array, leaf_rows: int, tally: Array) -> tuple[Array, Array]:
     """Unlinked nodes over `order`, which is rearranged in place, and the part of it that is distinct rows."""
     count = len(order)
     nodes = np.empty(2 * count + 1, NODE)
     scratch = np.empty((2, count + 2), np.uint32)
-    used, distinct = _split(rows, guide, order, leaf_rows, tally, hash_table(count), scratch, nodes)
+    used, distinct = _split(rows, order, leaf_rows, tally, hash_table(count), scratch, nodes)
     return nodes[:used].view(np.uint8).copy().view(NODE), order[:distinct]
 
 
 @inline
-def _widest_column(guide: Rows, order: Array, start: int, stop: int, stride: int) -> tuple[int, float]:
+def _widest_column(rows: Rows, order: Array, start: int, stop: int, stride: int) -> tuple[int, float]:
     """The column in which every `stride`-th row deviates most from the mean, and that mean."""
     share = 1 / len(range(start, stop, stride))
     widest, best, middle = 0.0, 0, 0.0
-    for column in range(0, guide.width, DOUBLES):
-        origin = cells(guide, order[start], column)
+    for column in range(0, rows.width, DOUBLES):
+        origin = cells(rows, order[start], column)
         means = deviations = repeat(0.0, DOUBLES)
         for position in range(start, stop, stride):
-            means += cells(guide, order[position], column) - origin
+            means += cells(rows, order[position], column) - origin
         means = means * share + origin
         for position in range(start, stop, stride):
-            deviations += magnitude(cells(guide, order[position], column) - means)
+            deviations += magnitude(cells(rows, order[position], column) - means)
         if highest(deviations) > widest:
             widest = highest(deviations)
             offset = first_bit(bits(deviations >= widest))
@@ -110,7 +110,6 @@ def _widest_column(guide: Rows, order: Array, start: int, stop: int, stride: int
 @kernel
 def _split(
     rows: Rows,
-    guide: Rows,
     order: Array,
     leaf_rows: int,
     tally: Array,
@@ -133,11 +132,11 @@ def _split(
             continue
         stride = max(1, (stop - start) // _SPLIT_SAMPLE)
         while True:
-            column, value = _widest_column(guide, order, start, stop, stride)
+            column, value = _widest_column(rows, order, start, stop, stride)
             left, right = unsigned(start), unsigned(0)
             for position in range(unsigned(start), unsigned(stop)):
                 row = order[position]
-                goes_right = cell(guide, row, column) > value
+                goes_right = cell(rows, row, column) > value
                 order[left] = right_rows[right] = row
                 left += unsigned(not goes_right)
                 right += unsigned(goes_right)
@@ -185,16 +184,16 @@ def _link(nodes: Array) -> None:
 _ALL_ROWS = np.empty(0, np.uint32)
 
 
-def find_leaves(nodes: Array, guide: Rows, chosen: Array | None, threads: int) -> Array:
+def find_leaves(nodes: Array, rows: Rows, chosen: Array | None, threads: int) -> Array:
     """The leaf that each chosen row (or every row) falls in."""
-    leaves = np.zeros(len(guide.cells if chosen is None else chosen), np.uint32)
+    leaves = np.zeros(len(rows.cells if chosen is None else chosen), np.uint32)
     ids = _ALL_ROWS if chosen is None else chosen
-    in_chunks(lambda a, b: _descend(nodes, guide, ids, a, b, leaves), len(leaves), threads, grain_for(guide))
+    in_chunks(lambda a, b: _descend(nodes, rows, ids, a, b, leaves), len(leaves), threads, grain_for(rows))
     return leaves
 
 
 @kernel
-def _descend(nodes: Array, guide: Rows, chosen: Array, start: int, stop: int, leaves: Array) -> None:
+def _descend(nodes: Array, rows: Rows, chosen: Array, start: int, stop: int, leaves: Array) -> None:
     # Rows go down level by level in small groups, without branches, so that their loads overlap.
     for group in range(start, stop, _ROUTED_TOGETHER):
         moving = True
@@ -204,7 +203,7 @@ def _descend(nodes: Array, guide: Rows, chosen: Array, start: int, stop: int, le
                 node = nodes[leaves[slot]]
                 inner = node["column"] != LEAF
                 row = unsigned(chosen[slot]) if len(chosen) else slot
-                goes_left = inner & (cell(guide, row, max(node["column"], 0)) <= node["value"])
+                goes_left = inner & (cell(rows, row, max(node["column"], 0)) <= node["value"])
                 right = signed(node["right"])
                 leaves[slot] = right + goes_left * (leaves[slot] + 1 - right)
                 moving |= inner

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from farflung.arrays import Array, evenly_spaced
+from farflung.arrays import Array, aligned, evenly_spaced
 from farflung.search.boxes import bounding_boxes, highest_in_nodes, leaf_bounds
 from farflung.search.candidates import Candidates, candidate_space
 from farflung.search.index import Index
@@ -15,8 +15,9 @@ from farflung.search.members import Members, member_space
 from farflung.search.neighborhoods import Neighborhoods, require_room_for_edges
 from farflung.search.question import EVERY_ROW, Question, Weight
 from farflung.search.rows import as_rows, measure_edges
+from farflung.search.screen import bound_leaves
 from farflung.search.threads import in_chunks
-from farflung.search.tiles import gauge_for, pack_tiles
+from farflung.search.tiles import MARGIN, TILE, TRUSTED, gauge_for, pack_tiles
 from farflung.search.tree import LEAF, find_leaves, group_by, grow_tree
 from farflung.search.walk import (
     BLOCK,
@@ -49,18 +50,18 @@ def _small_workspace(thread: int, *shape: int) -> tuple[Candidates, Scratch]:
     return _workspace(*shape)
 
 
-def _workspace(queries: int, room: int, width: int, guide_width: int, depth: int) -> tuple[Candidates, Scratch]:
-    return candidate_space(queries, room), scratch_space(width, guide_width, depth)
+def _workspace(queries: int, room: int, width: int, depth: int) -> tuple[Candidates, Scratch]:
+    return candidate_space(queries, room), scratch_space(width, depth)
 
 
 class TreeIndex(Index):
     def _arrange(self) -> tuple[Array, Array]:
         assert self.metric.code is not None
         self._code = self.metric.code
-        self._rows = self._guide = as_rows(self.rows, self._code, self.threads)
-        tree = grow_tree(self._rows, self._guide, _leaf_rows(self._rows.width), self.threads)
+        self._rows = as_rows(self.rows, self._code, self.threads)
+        tree = grow_tree(self._rows, _leaf_rows(self._rows.width), self.threads)
         self._nodes = tree.nodes
-        self._boxes = bounding_boxes(tree, self._guide, self.threads)
+        self._boxes = bounding_boxes(tree, self._rows, self.threads)
         self._gauge = gauge_for(self._code, self._rows.width, tree, self._boxes)
         self._tiles = pack_tiles(self._gauge, tree, self._rows, self.threads)
         self._depth = int(tree.nodes["depth"].max()) | 63
@@ -69,9 +70,7 @@ class TreeIndex(Index):
         return tree.first, tree.tally
 
     def own_rows(self) -> Array:
-        is_guide = self._guide is self._rows
         self._rows = self._rows._replace(cells=as_rows(super().own_rows()).cells)
-        self._guide = self._rows if is_guide else self._guide
         return self.rows
 
     @property
@@ -85,6 +84,24 @@ class TreeIndex(Index):
     def stretches(self, weight: Weight) -> tuple[Array, Array]:
         diameters = leaf_bounds(self._nodes, self._boxes, self._gauge.scale, self._code, weight.k + 1)
         return self._edges, diameters * (1 if weight.kth else weight.k)
+
+    def surely_below(self, other: Index, weight: Weight, cut: float) -> Array:
+        assert isinstance(other, TreeIndex)
+        lengths, bounds = np.diff(self._edges), aligned((len(self._tiles.words), TILE), np.float32)
+        leaves = np.flatnonzero(lengths)
+        middles = self.first[self._edges[leaves] + lengths[leaves] // 2]
+        parts = other.nearest(self.rows, weight.k, ties=False, count_self=True, chosen=middles)
+
+        def job(start: int, stop: int) -> None:
+            scratch = scratch_space(self._rows.width, 0)
+            for part in parts[start:stop]:
+                lists = part._replace(queries=leaves[part.queries])
+                bound_leaves(self._gauge, self._tiles, lists, other._rows, other.first, weight, scratch, bounds)
+
+        in_chunks(job, len(parts), self.threads, 1)
+        limit = min(cut * self._gauge.stretch / (MARGIN + 2e-7 * weight.k), TRUSTED**0.5)
+        is_row = np.repeat(np.tile([True, False], len(lengths)), np.column_stack([lengths, -lengths % TILE]).ravel())
+        return (bounds.ravel() < np.float32(limit))[is_row]
 
     def measure(self, table: Array, offsets: Array, positions: Array) -> tuple[Array, Array]:
         distances, copies = np.empty(len(positions)), np.empty(len(positions), np.int32)
@@ -110,22 +127,22 @@ class TreeIndex(Index):
                 leaves = self._leaves[np.searchsorted(self._edges, queries, "right") - 1]
             else:
                 leaves = self._leaf_at[queries]
-            return Queries(self._rows, self._guide, self.first[queries], leaves), np.arange(len(queries))
+            return Queries(self._rows, self.first[queries], leaves), np.arange(len(queries))
         rows = self._rows if queries is self.rows else as_rows(queries, self._code, self.threads, chosen)
         chosen = None if chosen is None else chosen.astype(np.uint32, copy=False)
         if chosen is not None and len(chosen) == 0:
-            return Queries(rows, rows, chosen, chosen), chosen
+            return Queries(rows, chosen, chosen), chosen
         leaves = find_leaves(self._nodes, rows, chosen, self.threads)
         if len(leaves) < 256 + len(self._nodes) // 4:
             order = leaves.argsort().astype(np.uint32)
         else:
             order = group_by(leaves, len(self._nodes), self.threads)[0]
-        return Queries(rows, rows, order if chosen is None else chosen[order], leaves[order]), order
+        return Queries(rows, order if chosen is None else chosen[order], leaves[order]), order
 
     def _search(self, queries: Queries, question: Question, marks: Marks, room: int, edges: int) -> Answers:
         """One call of the kernel, with `room` for each query's candidates and `edges` for its list, on average."""
         count = len(queries.leaves)
-        shape = room, self._rows.width, self._guide.width, self._depth
+        shape = room, self._rows.width, self._depth
         if room + self._rows.width <= 1024:
             found, scratch = _small_workspace(threading.get_ident(), BLOCK, *shape)
         else:
@@ -218,4 +235,4 @@ class TreeIndex(Index):
 
 
 def _some(queries: Queries, which: Array | slice) -> Queries:
-    return Queries(queries.rows, queries.guide, queries.chosen[which], queries.leaves[which])
+    return Queries(queries.rows, queries.chosen[which], queries.leaves[which])

@@ -11,7 +11,7 @@ import numpy as np
 
 from farflung.arrays import Array, aligned
 from farflung.search.boxes import near_box
-from farflung.search.candidates import LANES, MARGIN, Candidates, append, reopen, room_of, settle, tighten
+from farflung.search.candidates import LANES, Candidates, append, reopen, room_of, settle, tighten
 from farflung.search.jit import inline, kernel
 from farflung.search.neighborhoods import add_nearest
 from farflung.search.question import EVERY_ROW, MARKED_HIGHER, WITHIN_MARK, Question
@@ -25,7 +25,7 @@ from farflung.search.simd import (
     load,
     low_bits,
     lower_of,
-    packed,
+    only,
     repeat,
     signed,
     store,
@@ -33,15 +33,18 @@ from farflung.search.simd import (
     without_first_bit,
 )
 from farflung.search.tiles import (
+    MARGIN,
     TILE,
     TRUSTED,
     Gauge,
     Tiles,
+    error_for,
     estimates,
     round_row,
     rounding_space,
     sum_over_tile,
     to_filter_units,
+    upper_bounds,
 )
 from farflung.search.tree import LEAF
 
@@ -70,7 +73,6 @@ class Marks(NamedTuple):
 
 class Queries(NamedTuple):
     rows: Rows
-    guide: Rows
     chosen: Array  # which rows to search for, in the order of their leaves
     leaves: Array
 
@@ -84,7 +86,7 @@ class Answers(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    columns: Array  # the block's guide coordinates
+    columns: Array  # the block's coordinates
     rounded: Array
     errors: Array  # each query's absolute error in the current leaf
     thresholds: Array
@@ -94,9 +96,9 @@ class Scratch(NamedTuple):
     stack: Array
 
 
-def scratch_space(width: int, guide_width: int, depth: int) -> Scratch:
+def scratch_space(width: int, depth: int) -> Scratch:
     return Scratch(
-        columns=aligned((guide_width, BLOCK), np.float64),
+        columns=aligned((width, BLOCK), np.float64),
         rounded=rounding_space(BLOCK, width),
         errors=np.zeros(BLOCK, np.float32),
         thresholds=np.zeros(BLOCK, np.float32),
@@ -131,8 +133,8 @@ def search(
         block = queries.chosen[begin : begin + BLOCK]
         scores, sizes = answers.scores[begin:], answers.sizes[begin:]
         for query in range(len(block)):
-            for column in range(queries.guide.width):
-                scratch.columns[column, query] = cell(queries.guide, block[query], column)
+            for column in range(queries.rows.width):
+                scratch.columns[column, query] = cell(queries.rows, block[query], column)
             found.sizes[query], found.credit[query] = 0, question.k + question.skip_copy
             found.limits[query] = scores[query] = np.inf
             sizes[query] = 0
@@ -228,7 +230,7 @@ def _sweep(
         while asking:
             query, asking = first_bit(asking), without_first_bit(asking)
             size = round_row(gauge, rows, block[query], table.tiles.centres, leaf, scratch.rounded, query)
-            error = size * gauge.absolute + gauge.floor if size < TRUSTED else np.inf
+            error = error_for(gauge, size)
             scratch.errors[query] = error
             scratch.thresholds[query] = _threshold(gauge, min(found.limits[query], cap), error)
             scratch.active[count] = query
@@ -287,7 +289,7 @@ def _admit(
         while unchecked:
             offset, unchecked = first_bit(unchecked), without_first_bit(unchecked)
             passed &= ~(signed(marks.rows[start + offset] <= marks.queries[block[query]]) << offset)
-    error, slack = scratch.errors[query], np.float32(1 / (1 - gauge.relative) * MARGIN)
+    error = scratch.errors[query]
     store(scratch.estimates, (0,), values)
     size, joined = found.sizes[query], repeat(np.int32(0), FLOATS)
     while passed:
@@ -296,9 +298,9 @@ def _admit(
         passed ^= mask << offset
         some, copies = load(scratch.estimates, (offset,), FLOATS), load(table.counts, (start + offset,), FLOATS)
         lower = lower_of(higher_of(some - error, 0), TRUSTED) * np.float32(1 - gauge.relative)
-        upper, positions = lower_of((some + error) * slack, np.inf), load(LANES, (0,), FLOATS) + (start + offset)
+        upper, positions = upper_bounds(gauge, some, error), load(LANES, (0,), FLOATS) + (start + offset)
         size = append(found, query, size, mask, lower, upper, positions, copies)
-        joined += packed(copies, mask)
+        joined += only(copies, mask)
     found.sizes[query] = size
     found.credit[query] -= total(joined)
 

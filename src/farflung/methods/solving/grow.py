@@ -10,6 +10,7 @@ from farflung.methods.solving.subset import LARGE_SET, Subset
 
 _CONTENDERS_FOR_EACH_PICK = 4
 _MOST_LAYERS = 1 << 14
+_FEWEST_SCREENED = 1000
 
 
 class Growth(NamedTuple):
@@ -39,6 +40,21 @@ class _Stream:
         return self.positions[slots[: np.searchsorted(slots, len(self.positions))]]
 
 
+class _Screen:
+    """Spares most rows of a narrow table their search, for as long as the set only grows."""
+
+    def __init__(self, subset: Subset) -> None:
+        self.subset, self.is_covered = subset, np.zeros(len(subset.table), bool)
+        self.worthwhile = max(_FEWEST_SCREENED, len(subset.table) // 32)
+
+    def doubtful(self, positions: Array) -> Array:
+        subset, is_member = self.subset, self.subset.held[positions] > 0
+        if (count := np.count_nonzero(~self.is_covered[positions])) > self.worthwhile:
+            self.is_covered |= subset.table.surely_below(subset.index, subset.weight, subset.cut)
+            self.worthwhile = 2 * int(count)
+        return positions[is_member | ~self.is_covered[positions]]
+
+
 def _batch(weights: Array, size: int, growth: Growth) -> Array:
     """Which uncovered rows join: high-scoring ones and random ones, both spread over the tree and not in a clump."""
     greedy = round(growth.greediness * size)
@@ -59,7 +75,7 @@ def cover(subset: Subset, positions: Array, growth: Growth, robust: bool) -> Non
 
     A picked row joins the set. If it is already in, its nearest true neighbours that are not join instead.
     """
-    counts, stream = subset.table.counts, _Stream(positions, growth.random)
+    counts, stream, screen = subset.table.counts, _Stream(positions, growth.random), _Screen(subset)
     uncovered, uncovered_share = positions[:0], 1.0
     with progress.step("Choosing rows") as report:
         while True:
@@ -68,7 +84,7 @@ def cover(subset: Subset, positions: Array, growth: Growth, robust: bool) -> Non
             least = max(growth.batch_size, len(subset.members) // 256)
             most = max(least, len(subset.members) // parts)
             fresh = stream.take((2 * parts * most - len(uncovered)) / uncovered_share)
-            in_view = np.append(uncovered, fresh)
+            in_view = np.append(uncovered, screen.doubtful(fresh))
             weights = subset.weights(in_view, subset.cut)
             above = (weights >= subset.cut) & ~subset.is_exempt[in_view]
             if len(fresh):
@@ -98,7 +114,7 @@ def widen(subset: Subset, served: Array, growth: Growth) -> bool:
     outside = served[subset.held[served] < np.minimum(subset.table.counts[served], subset.fewest)]
     if len(outside) < 2 * step:
         return False
-    seen = _Stream(outside, growth.random).take(16 * step)
+    seen = _Stream(outside, growth.random).take(8 * step)
     seen = np.append(seen, _Stream(subset.members[~subset.is_exempt[subset.members]], growth.random).take(step))
     seen = np.unique(seen)
     weights = subset.weights(seen, 0)

@@ -1,5 +1,6 @@
 """From the top n to a finished set, with an estimate of its extra alarms."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,22 @@ from farflung.methods.top import Leaders
 from farflung.search import Index, Weight
 
 _MOST_HELD_OUT = 30_000
+_TELLING_ALARMS = 30  # fewer are too noisy to extrapolate from
 _SAFETY = 0.75  # growth stops at the first estimate within the budget, which tends to be a lucky one
 
 
 class Solution(NamedTuple):
     support: Array  # rows of the table, rising
     extra_alarm_rate: float
+
+
+def _size_needed(tried: list[tuple[int, float]], allowed: float) -> float:
+    """From sizes and their extra alarms, which fall about as a power of the size."""
+    (first_size, first_alarms), (size, alarms) = tried[0], tried[-1]
+    if size == first_size:
+        return size
+    power = max(1.25, math.log(first_alarms / alarms) / math.log(size / first_size))
+    return size * (alarms / allowed) ** (1 / power)
 
 
 def solve(
@@ -57,9 +68,12 @@ def solve(
         subset.hold(positions, np.maximum(copies, subset.held[positions]))
     cover(subset, others, growth, robust=False)
     trial = finish(subset.fork(), others)
-    while (alarms := trial.extra_alarms(held_out) / share) > _SAFETY * budget * len(index.rows):
+    allowed, tried = _SAFETY * budget * len(index.rows), []
+    while (alarms := trial.extra_alarms(held_out) / share) > allowed:
         subset = trial
-        if not widen(trial, others, growth):
+        tried.append((len(trial.members), alarms))
+        is_hopeless = alarms * share > _TELLING_ALARMS and _size_needed(tried, allowed) > len(others)
+        if is_hopeless or not widen(trial, others, growth):
             return Solution(np.arange(len(index.rows)), 0.0)
     cover(subset, held_out, growth, robust=False)
     finish(subset, everything)
