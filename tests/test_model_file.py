@@ -2,15 +2,18 @@
 
 import os
 import pickle
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from tables import table
 
 import farflung
 from farflung.estimators import ESTIMATORS
+from farflung.methods import METHODS
 from farflung.model import file
 
 X, Q = table("copies", 400, 3), table("gaussian", 50, 3, seed=1)
@@ -80,3 +83,14 @@ def test_a_failed_save_leaves_the_earlier_file(saved, monkeypatch, failure):
         farflung.KNN().fit(X).save(saved)
     assert saved.read_bytes() == before
     assert os.listdir(saved.parent) == [saved.name]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_files_of_earlier_versions_open_and_agree(method):
+    folder = Path(__file__).parent / "models"
+    model, rows = farflung.load(folder / f"{method}.farflung"), pl.read_csv(folder / "new_rows.csv")
+    expected = pl.read_csv(folder / "scores.csv").filter(method=method)
+    assert_allclose(model.outlier_score(rows), expected["score"], rtol=1e-9)
+    assert_array_equal(model.predict(rows) == -1, expected["outlier"])
+    assert_allclose(model.p_value(rows), expected["p_value"])
+    assert "nearest: A" in model.explain(rows)[0]

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 from farflung.errors import FarflungWarning, InputError, ModelFileError, TooLargeError
 
 if TYPE_CHECKING:
-    from farflung.detection import detect
     from farflung.encoder import TableEncoder
     from farflung.estimators import Detector, load
-    from farflung.evaluation import evaluate
     from farflung.functions import top_outliers
     from farflung.methods.method import TopOutliers
     from farflung.neighbor_graph import NeighborGraph, neighbors
+    from farflung.table_functions import detect, evaluate
 
 # Names load on first use, so that the commands never import scikit-learn.
 _HOMES = {
@@ -20,8 +19,8 @@ _HOMES = {
     "NeighborGraph": "neighbor_graph",
     "neighbors": "neighbor_graph",
     "TableEncoder": "encoder",
-    "detect": "detection",
-    "evaluate": "evaluation",
+    "detect": "table_functions",
+    "evaluate": "table_functions",
     "TopOutliers": "methods.method",
     "load": "estimators",
     "top_outliers": "functions",

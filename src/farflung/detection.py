@@ -1,28 +1,23 @@
 """From any table to its ranked outliers, with a reason for each."""
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from farflung.arrays import Array
-from farflung.files import PathLike, refuse_overwriting
-from farflung.methods import make_method
 from farflung.methods.method import Method, TopOutliers
 from farflung.model.reasons import explain, row_names
 from farflung.tables.cells import unique_names
 from farflung.tables.columns import Number
 from farflung.tables.numbers import read_numbers
-from farflung.tables.plan import Choices, Plan, split_choices
+from farflung.tables.plan import Choices, Plan
 from farflung.tables.source import Source
 
 SAMPLE_ROWS = 3000
 
-_OWN_COLUMNS = ["rank", "row", "score", "why"]
+OWN_COLUMNS = ["rank", "row", "score", "why"]
 
 
 @dataclass
@@ -60,16 +55,16 @@ class Findings:
         why = explain(
             self.plan, cells, self.numbers[places], self.numbers, list(map(self.places, self.peers)), self.names
         )
-        own = pl.DataFrame([np.arange(len(places)) + 1, top.indices + 1, top.scores, why], _OWN_COLUMNS, orient="col")
+        own = pl.DataFrame([np.arange(len(places)) + 1, top.indices + 1, top.scores, why], OWN_COLUMNS, orient="col")
         names = [column.name for column in self.plan.columns]
         return own.hstack(
-            [cells[name].alias(new) for name, new in zip(names, unique_names(names, _OWN_COLUMNS), strict=True)]
+            [cells[name].alias(new) for name, new in zip(names, unique_names(names, OWN_COLUMNS), strict=True)]
         )
 
     def typed_table(self) -> pl.DataFrame:
         """`table`, with numbers that were read as text turned into numbers, where no cell is lost by it."""
         columns = self.table.get_columns()
-        for place, column in enumerate(self.plan.columns, len(_OWN_COLUMNS)):
+        for place, column in enumerate(self.plan.columns, len(OWN_COLUMNS)):
             if isinstance(column, Number) and columns[place].dtype == pl.String:
                 readings = read_numbers(columns[place], column.unit)
                 if not readings.is_stray.any():
@@ -100,43 +95,3 @@ def find(source: Source, choices: Choices, method: Method) -> Findings:
         rows[sample],
         ranking.score_rows(sample),
     )
-
-
-def detect(
-    table: Any,
-    n_outliers: int = 20,
-    n_neighbors: int = 20,
-    *,
-    method: str = "knn",
-    report: PathLike | None = None,
-    **options: Any,
-) -> Any:
-    """What `farflung detect` does, for a pandas or polars frame, an array or a path.
-
-    Returns the columns rank, row (counted from 1), score and why, and then the table's own. A pandas frame gives a
-    pandas frame that keeps its index, and anything else a polars frame. `report` is an HTML file to write. The
-    options are those of `TableEncoder` and of the method's estimator.
-    """
-    given = "".join(f", {name}={value!r}" for name, value in options.items())
-    choices, options = split_choices(options)
-    detector = make_method(method, n_neighbors=n_neighbors, n_outliers=n_outliers, **options)
-    is_path = isinstance(table, str | os.PathLike)
-    refuse_overwriting([report], *([table] if is_path else []))
-    findings = find(Source.of(table), choices, detector)
-    if report is not None:
-        from farflung.report import write_findings
-
-        made_by = (
-            f"farflung.detect(table, n_outliers={n_outliers}, n_neighbors={n_neighbors}, method={method!r}{given})"
-        )
-        write_findings(findings, report, Path(table).name if is_path else "a data frame", made_by)
-    if not hasattr(table, "iloc"):
-        return findings.table
-    result = table.iloc[findings.top.indices].copy()
-    result.columns = [
-        name if name not in _OWN_COLUMNS else new
-        for name, new in zip(table.columns, unique_names(table.columns, _OWN_COLUMNS), strict=True)
-    ]
-    for place, name in enumerate(_OWN_COLUMNS):
-        result.insert(place, name, findings.table[name].to_numpy())
-    return result

@@ -1,9 +1,7 @@
 """How well each method finds the labelled outliers, over many k, from one search."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,6 @@ from farflung import progress
 from farflung.arrays import Array, evenly_spaced
 from farflung.checks import check_count, warn
 from farflung.errors import InputError, RowError
-from farflung.files import PathLike, refuse_overwriting
 from farflung.methods import METHODS, method_named
 from farflung.methods.graph import Graph
 from farflung.methods.knn import KNN
@@ -23,7 +20,7 @@ from farflung.model.model import Model
 from farflung.search import Index
 from farflung.tables.cells import shorten
 from farflung.tables.columns import level_of
-from farflung.tables.plan import Choices, require_column, split_choices
+from farflung.tables.plan import Choices, require_column
 from farflung.tables.source import Source
 
 DEFAULT_METHODS = [name for name in METHODS if name not in (SolvingSet.name, "db-outlier")]
@@ -152,34 +149,3 @@ def evaluate_source(
     results.sort(key=lambda result: (kinds.index(METHODS[result[0]]), result[1]))
     table = pl.DataFrame(results, ["method", "k", "f1", "roc_auc", "average_precision"], orient="row")
     return Evaluation(table, pl.DataFrame(swept) if swept else None, curves, len(rows), int(truth.sum()), plan.lines())
-
-
-def evaluate(
-    table: Any,
-    label: Any,
-    methods: str | Sequence[str] = tuple(DEFAULT_METHODS),
-    n_neighbors: int | Sequence[int] = DEFAULT_KS,
-    *,
-    outlier_value: Any = None,
-    report: PathLike | None = None,
-    **options: Any,
-) -> Evaluation:
-    """What `farflung evaluate` does, for a frame, an array or a path.
-
-    `label` is a column's name, or the labels themselves. `outlier_value` is the label (or a list of them) that
-    means outlier, and by default the rarer of two. `report` is an HTML file to write, with the plots. The options
-    are those of `TableEncoder` and of the methods' estimators.
-    """
-    given = "".join(f", {name}={value!r}" for name, value in options.items())
-    is_path = isinstance(table, str | os.PathLike)
-    refuse_overwriting([report], *([table] if is_path else []))
-    names, ks = np.atleast_1d(methods).tolist(), np.atleast_1d(n_neighbors).tolist()
-    if not names or not ks:
-        raise InputError("at least one method and one n_neighbors are needed")
-    evaluation = evaluate_source(Source.of(table), label, names, ks, outlier_value, *split_choices(options))
-    if report is not None:
-        from farflung.report import write_evaluation
-
-        made_by = f"farflung.evaluate(table, label, methods={names}, n_neighbors={ks}{given})"
-        write_evaluation(evaluation, report, Path(table).name if is_path else "a data frame", made_by)
-    return evaluation

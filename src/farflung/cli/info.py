@@ -11,7 +11,7 @@ def info(model: Path, /) -> None:
     model
         A file written by `fit`.
     """
-    loaded = load_model(model)
+    loaded = load_model(model, ready=False)
     description = loaded.description()
     if loaded.plan:
         del description["columns"]

@@ -60,8 +60,6 @@ def predict(
                     report(0, 1)
 
     totals: Counter[str] = Counter()
-    if str(data) == "-":
-        fitted.warm_up()
     is_stream = str(data) == "-" and not cluster and not is_binary(cast(io.BufferedReader, sys.stdin.buffer).peek(8))
     stream = Stream(results, file.reading(fitted.table_plan.names), file.spelling)
     with progress.step("Scoring") as report:

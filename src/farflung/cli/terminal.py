@@ -62,7 +62,7 @@ def _progress_bar() -> Iterator[None]:
         elif time.monotonic() > began + _QUIET_SECONDS:
             bar.start()
 
-    progress.listener.set(report if sys.stderr.isatty() else None)
+    progress.listener.set(report if sys.stderr.isatty() and bar.console.is_interactive else None)
     try:
         yield
     finally:

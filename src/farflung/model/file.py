@@ -90,7 +90,10 @@ def _digest(stream: BinaryIO) -> bytes:
     return digest.hexdigest().encode()
 
 
-def load_model(path: PathLike, metric: MetricLike | None = None, n_jobs: int | None = None) -> Model:
+def load_model(
+    path: PathLike, metric: MetricLike | None = None, n_jobs: int | None = None, ready: bool = True
+) -> Model:
+    """If `ready`, the model is also tried on a row, so that a fault in it shows now and not in use."""
     with open(path, "rb") as stream:
         start = stream.read(30 + len(_HEADER))
         if start != _ZIP_START + start[4:30] + _HEADER.encode():
@@ -114,7 +117,10 @@ def load_model(path: PathLike, metric: MetricLike | None = None, n_jobs: int | N
                         "Load it in Python with farflung.load(path, metric=that_function)."
                     )
                 header["options"] |= {"metric": header["options"]["metric"] or metric, "n_jobs": n_jobs}
-                return _assemble(header, dict(archive))
+                model = _assemble(header, dict(archive))
+            if ready:
+                model.warm_up()
+            return model
         except ModelFileError:
             raise
         except Exception as error:  # whatever is wrong inside a well-sealed file, it was not written by farflung
@@ -138,6 +144,9 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     check_count("n_trained", header["n_trained"])
     per_row = [*by_row.values(), *([] if learned.support is None else [learned.support])]
     width = plan.width if plan else len(header["columns"] or rows[0])
+    numbers = [cut.threshold, *facts.values(), *(array for name, array in arrays.items() if name != "rows")]
+    if not all(np.ndim(some) < 2 and np.isrealobj(some) and np.isfinite(some).all() for some in numbers):
+        raise ValueError("it has values that are not numbers")
     if (
         learned.k > header["n_trained"]
         or width != rows.shape[1]

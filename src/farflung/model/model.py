@@ -162,8 +162,14 @@ class Model:
     def warm_up(self) -> None:
         """Build the index and load the kernels, so that the first real row is answered as quickly as any."""
         rows = np.repeat(self.rows[:1], 300 if self.rows.size < 1 << 22 else 1, axis=0).astype(np.float64)
-        self.p_values(self._scores(rows))
-        self.method.peers(self.index, self.learned, rows[:1])
+        cells = pl.DataFrame(
+            {name: [None] for name in self.table_plan.names}, dict.fromkeys(self.table_plan.names, pl.String)
+        )
+        scores = self._scores(rows)
+        self.p_values(scores)
+        self.reasons(cells, rows, np.arange(1))
+        if not np.isfinite(scores).all() or (self.plan and not np.isfinite(self.plan.encode(cells)).all()):
+            raise InputError("it does not give a number for every row")
 
     def _names(self, kept: Array) -> list[str]:
         numbers = kept if self.learned.support is None else self.learned.support[kept]

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from farflung.model.file import load_model
-from farflung.model.model import Model
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 
@@ -18,7 +17,7 @@ class LiveModel:
         self.path, self.n_jobs, self.log = path, n_jobs, log
         self.switches = self.failures = 0
         self._seen = self._fingerprint()
-        self.model = self._loaded()
+        self.model = load_model(self.path, n_jobs=self.n_jobs)
 
     def _fingerprint(self) -> tuple[int, ...]:
         try:
@@ -26,11 +25,6 @@ class LiveModel:
         except OSError:
             return ()
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-    def _loaded(self) -> Model:
-        model = load_model(self.path, n_jobs=self.n_jobs)
-        model.warm_up()
-        return model
 
     def follow(self) -> None:
         threading.Thread(target=self._watch, name="farflung-watch", daemon=True).start()
@@ -41,7 +35,7 @@ class LiveModel:
             if (fingerprint := self._fingerprint()) != self._seen:
                 self._seen = fingerprint
                 try:
-                    self.model = self._loaded()
+                    self.model = load_model(self.path, n_jobs=self.n_jobs)
                 except Exception as error:  # whatever is wrong with the new file, the service goes on
                     self.failures += 1
                     self.log(f"Keeping the old model: {error}")

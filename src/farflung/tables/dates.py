@@ -10,7 +10,7 @@ from farflung.tables.cells import tidy_text
 
 DAY = 86_400
 
-_CLOCK = r"(?:^|[\st,]+)(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*([ap]m)?\s*(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$"
+_CLOCK = r"(?-u)(?:^|[\st,]+)(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*([ap]m)?\s*(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$"
 _SHAPE = re.compile(
     r"(?i)\d{1,2}:\d\d|\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d\d|"
     r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b\W*\d"

@@ -105,7 +105,7 @@ class File:
             raise InputError(
                 f"it is not all in one encoding ({shorten(error, 90)}); name one with --encoding"
             ) from None
-        except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+        except (EOFError, NotImplementedError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
             raise InputError(f"it is damaged ({error})") from None
 
     def _reader(self, start: bytes, stream: BinaryIO) -> Callable[[BinaryIO], Batches]:

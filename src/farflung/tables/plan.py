@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args, get_origin
 
 import numpy as np
 import polars as pl
@@ -177,7 +177,19 @@ class Plan:
 
     @staticmethod
     def from_json(saved: dict[str, Any]) -> "Plan":
-        return Plan([KINDS[column.pop("kind")](**column) for column in saved.pop("columns")], **saved)
+        plan = Plan([KINDS[column.pop("kind")](**column) for column in saved.pop("columns")], **saved)
+        for part in (plan, *plan.columns):
+            if not all(_is_a(getattr(part, field.name), field.type) for field in fields(part)):
+                raise ValueError("a value in its plan is of the wrong kind")
+        return plan
+
+
+def _is_a(value: Any, kind: Any) -> bool:
+    """Whether a value from JSON fits a field's annotation."""
+    if get_origin(kind) in (list, dict):
+        items = value.values() if isinstance(value, dict) else value
+        return isinstance(value, get_origin(kind)) and all(_is_a(item, get_args(kind)[-1]) for item in items)
+    return isinstance(value, int | float) and math.isfinite(value) if kind is float else isinstance(value, kind)
 
 
 def split_choices(options: dict[str, Any]) -> tuple[Choices, dict[str, Any]]:
