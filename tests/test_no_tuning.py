@@ -46,6 +46,12 @@ def test_the_automatic_cut(method, rows, columns, shape):
     assert set(range(rows - 10, rows)) <= found and len(found) <= 10 + rows / 1000
 
 
+@pytest.mark.parametrize(("rows", "far"), [(15, 2), (40, 4), (100, 10)])
+def test_gross_outliers_do_not_hide_each_other_in_a_small_table(rows, far):
+    X = np.vstack([100 * np.eye(10)[:far], table("gaussian", rows - far, 10)])
+    assert set(farflung.KNN(5, contamination="auto").fit(X).outliers_) == set(range(far))
+
+
 def test_a_solving_set_takes_the_automatic_cut():
     X = np.vstack([table("gaussian", 3000, 3), [[20, 0, 0]]])
     exact, small = (method(contamination="auto").fit(X) for method in (farflung.KNN, farflung.SolvingSet))

@@ -141,6 +141,15 @@ def test_typed_tables_give_the_clean_result(saved, tmp_path):
         assert_allclose(ranking(table), expected, rtol=1e-9)
 
 
+def test_a_far_stray_cell_in_a_workbook_is_refused(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["a", 1, 2, 9])
+        sheet.write("ZZ50000", "x")
+    with pytest.raises(farflung.InputError, match="column ZZ and row 50,000"):
+        farflung.detect(tmp_path / "t.xlsx")
+
+
 def test_numpy_files(tmp_path):
     X = random.normal(size=(60, 3))
     np.save(tmp_path / "x.npy", np.asfortranarray(X))

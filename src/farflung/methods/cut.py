@@ -41,6 +41,10 @@ def automatic_cut(scores: Array, widest_margin: float = math.inf) -> Cut:
     positive = scores[scores > 0]
     if len(positive) <= min(len(scores) // 20, 50):  # a table of copies, and a few rows that are not
         return Cut(0.0, strict=True)
+    # In a small table a few gross outliers would set the percentiles themselves.
+    few = min(10, len(positive) // 4) + 1
+    highest = np.sort(np.partition(positive, -few)[-few:])
+    positive = positive[positive <= highest[:-1][highest[1:] / 3 > highest[:-1]].min(initial=math.inf)]
     low, high = np.log(np.quantile(positive, [0.8, 0.95], method="lower"))
     steps = 3 + 10 / math.sqrt(len(positive))
     margin = min(steps * max(high - low, 0.03), math.log(widest_margin * steps / 3))

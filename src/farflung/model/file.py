@@ -144,11 +144,15 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     check_count("n_trained", header["n_trained"])
     per_row = [*by_row.values(), *([] if learned.support is None else [learned.support])]
     width = plan.width if plan else len(header["columns"] or rows[0])
-    numbers = [cut.threshold, *facts.values(), *(array for name, array in arrays.items() if name != "rows")]
-    if not all(np.ndim(some) < 2 and np.isrealobj(some) and np.isfinite(some).all() for some in numbers):
+    numbers: list[Any] = [cut.threshold, *facts.values(), *(array for name, array in arrays.items() if name != "rows")]
+    if any(array.ndim != 1 for name, array in arrays.items() if name != "rows"):
+        raise ValueError("it has an array of the wrong shape")
+    if not all(np.isrealobj(some) and np.isfinite(some).all() for some in numbers):
         raise ValueError("it has values that are not numbers")
     if (
         learned.k > header["n_trained"]
+        or not 0 <= facts.get("extra_alarm_rate", 0) <= 1
+        or facts.get("bandwidth", 1) <= 0
         or width != rows.shape[1]
         or any(array.shape != rows.shape[:1] for array in per_row)
     ):

@@ -8,6 +8,8 @@ from typing import Literal
 
 import polars as pl
 
+from farflung.errors import InputError
+
 # In lower case. "None" is missing among numbers and dates, but it is a fair name for a category.
 MISSING = frozenset(
     ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n", "?", "-", "--", "—", "–", ".", "missing"]
@@ -69,3 +71,12 @@ def find_name(name: str, names: list[str]) -> str | None:
 def shorten(cell: object, most: int = 40) -> str:
     text = str(cell)
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def chosen_sheet(kind: str, names: list[str], wanted: str | None) -> str:
+    if wanted and (found := find_name(wanted, names)):
+        return found
+    if wanted and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    problem = f"it has no {kind} {wanted!r}" if wanted else f"it has several {kind}s"
+    raise InputError(f"{problem}; choose one of {', '.join(map(repr, names))} with --sheet")

@@ -5,7 +5,6 @@ import glob
 import gzip
 import io
 import json
-import logging
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -17,12 +16,11 @@ import charset_normalizer
 import numpy as np
 import polars as pl
 
-from farflung.checks import warn
 from farflung.errors import InputError
-from farflung.tables.cells import find_name, shorten
+from farflung.tables.cells import chosen_sheet, shorten
 from farflung.tables.delimited import blocks_of, find_dialect, read_arff_header, read_head, read_records
 from farflung.tables.frames import as_frame, flattened, frame_of
-from farflung.tables.layout import HEAD_ROWS, MOST_COLUMNS, find_layout
+from farflung.tables.layout import MOST_COLUMNS
 
 Batches = Iterator[pl.DataFrame]
 
@@ -159,7 +157,7 @@ class File:
             raise InputError(f"it cannot be read as a NumPy file ({shorten(error, 120)})") from None
         tables = [name for name, array in arrays.items() if array.ndim != 1 and array.shape[1:] != (1,) and array.ndim]
         if self.reading.sheet or len(tables) > 1:
-            tables = [_chosen("array", tables, self.reading.sheet)]
+            tables = [chosen_sheet("array", tables, self.reading.sheet)]
         rows = len(arrays[tables[0]]) if tables else max(map(np.size, arrays.values()), default=0)
         beside = {
             name or "column_1": array.ravel()
@@ -177,32 +175,9 @@ class File:
             yield pl.DataFrame([column for part in parts for column in part])
 
     def _excel(self, stream: BinaryIO) -> Batches:
-        import fastexcel
+        from farflung.tables.workbook import read_workbook
 
-        logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it remarks on every empty column
-        try:
-            book = fastexcel.read_excel(stream.read())
-            sheet = self._sheet(book)
-            head = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string").to_polars()
-            rows = [[cell or "" for cell in row] for row in head.iter_rows()]
-            names, first_row = find_layout(rows, self.reading.header, self.reading.expected)
-            if first_row >= len(head):
-                yield pl.DataFrame(schema=dict.fromkeys(names, pl.String))
-                return
-            frame = book.load_sheet(sheet, header_row=None, skip_rows=first_row, schema_sample_rows=None).to_polars()
-        except fastexcel.FastExcelError as error:
-            raise InputError(f"it cannot be read as a workbook ({str(error).splitlines()[0]})") from None
-        yield as_frame(pl.DataFrame([_as_shown(column).alias(name) for column, name in zip(frame, names, strict=True)]))
-
-    def _sheet(self, book: Any) -> str:
-        if self.reading.sheet or len(book.sheet_names) == 1:
-            return _chosen("sheet", book.sheet_names, self.reading.sheet or book.sheet_names[0])
-        sheets = (book.load_sheet(name, header_row=None, dtypes="string") for name in book.sheet_names)
-        cells = {sheet.name: sheet.height * sheet.width for sheet in sheets}
-        large = [name for name in cells if 5 * cells[name] >= max(cells.values())]
-        if len(large) == 1 and sum(map(bool, cells.values())) > 1:
-            warn(f"reading the sheet {large[0]!r}, which is by far the largest; choose another with --sheet")
-        return large[0] if len(large) == 1 else _chosen("sheet", large, None)
+        yield read_workbook(stream, self.reading.sheet, self.reading.header, self.reading.expected)
 
 
 def is_binary(start: bytes) -> bool:
@@ -225,26 +200,6 @@ def encoding_of(sample: bytes) -> str:
     if guess is None:
         raise InputError("it is not text in a common encoding; name one with --encoding")
     return "utf_8_sig" if guess.encoding == "utf_8" else guess.encoding
-
-
-def _chosen(kind: str, names: list[str], wanted: str | None) -> str:
-    if wanted and (found := find_name(wanted, names)):
-        return found
-    if wanted and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
-        return names[int(wanted) - 1]
-    problem = f"it has no {kind} {wanted!r}" if wanted else f"it has several {kind}s"
-    raise InputError(f"{problem}; choose one of {', '.join(map(repr, names))} with --sheet")
-
-
-def _as_shown(column: pl.Series) -> pl.Series:
-    """Excel keeps whole numbers as floats, and dates and times as moments."""
-    if column.dtype == pl.Float64 and ((column % 1 == 0) & (column.abs() < 2**53)).all():
-        return column.cast(pl.Int64)
-    if column.dtype == pl.Datetime and (column.dt.year() < 1900).all():
-        return column.dt.time()
-    if column.dtype == pl.Datetime and (column == column.dt.truncate("1d")).all():
-        return column.dt.date()
-    return column
 
 
 def json_record(line: str) -> dict[str, Any]:

@@ -178,7 +178,8 @@ class Plan:
     @staticmethod
     def from_json(saved: dict[str, Any]) -> "Plan":
         plan = Plan([KINDS[column.pop("kind")](**column) for column in saved.pop("columns")], **saved)
-        for part in (plan, *plan.columns):
+        parts: list[Any] = [plan, *plan.columns]
+        for part in parts:
             if not all(_is_a(getattr(part, field.name), field.type) for field in fields(part)):
                 raise ValueError("a value in its plan is of the wrong kind")
         return plan
