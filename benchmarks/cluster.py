@@ -77,12 +77,16 @@ def main():
             rows = np.random.default_rng(number).normal(size=(ROWS_A_FILE, 4))
             pl.DataFrame(rows).write_parquet(path, compression="uncompressed")
 
-        print_header(f"{files * ROWS_A_FILE:,} × 4", "time", "rounds", "bytes sent", "worker's peak", "driver's peak")
+        with cluster(1, "1.2GB") as client:
+            by_one = [watched(client, lambda: job(table_of(paths)))[0] for job in JOBS.values()]
+        columns = "two workers", "faster than one", "rounds", "bytes sent", "worker's peak", "driver's peak"
+        print_header(f"{files * ROWS_A_FILE:,} × 4", *columns)
         with cluster(2, "1.2GB") as client:
-            for name, job in JOBS.items():
+            for (name, job), one in zip(JOBS.items(), by_one, strict=True):
                 taken, rounds, sent, *peaks = watched(client, lambda: job(table_of(paths)))
                 traffic = f"{sent / 1e6:.1f} MB, {sent / (32 * ROWS_A_FILE * files):.2%}"
-                print_row(name, seconds(taken), rounds, traffic, *(f"{peak / 1e9:.2f} GB" for peak in peaks))
+                memory = (f"{peak / 1e9:.2f} GB" for peak in peaks)
+                print_row(name, seconds(taken), times(one / taken), rounds, traffic, *memory)
 
         some, timings = paths[:10], []
         for workers in (1, 2):

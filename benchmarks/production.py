@@ -117,12 +117,8 @@ def main():
     names = "the stream, against a batch `predict`", "HTTP, 1,000 rows a request", "HTTP, one row a request"
     for name, mine, other in zip(names, ours, theirs, strict=True):
         print_row(name, f"{mine:,.0f}", f"{other:,.0f}", times(mine / other))
-    print(f"\nA lone line is answered in {seconds(latency)} (median).")
-    print(
-        "The stream holds {:,.0f} MB after a million rows, and {:,.0f} MB after ten million.".format(
-            *(m / 1e6 for m in memory)
-        )
-    )
+    print_header("the stream: a lone line (median)", "memory after 1 million rows", "after 10 million")
+    print_row(seconds(latency), *(f"{size / 1e6:,.0f} MB" for size in memory))
 
 
 if __name__ == "__main__":
