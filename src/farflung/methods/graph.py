@@ -16,6 +16,7 @@ import numpy as np
 from farflung.arrays import Array
 from farflung.errors import TooLargeError
 from farflung.search import TIE, Index, Neighborhoods, Weight, group_by, in_chunks
+from farflung.search.bit_sets import BitSets, bit_sets
 
 Result = TypeVar("Result")
 
@@ -141,12 +142,11 @@ class Graph:
         return self._grouped(one_way.positions, one_way.spread(one_way.queries.astype(np.int32)), one_way.distances)
 
     @cached_property
-    def incoming(self) -> tuple[Array, Array]:
-        """For each training row, where its stretch starts in a list of all that have it as a neighbour, and that."""
+    def incoming(self) -> BitSets:
+        """For each training row, all that have it as a neighbour."""
         targets = np.concatenate([part.positions for part in self.parts]).view(np.uint32)
         sources = np.concatenate(self.map(lambda part: part.spread(part.queries.astype(np.uint32))))
-        sources, offsets = group_by(targets, self.size, self.index.threads, sources)
-        return offsets, sources
+        return bit_sets(*group_by(targets, self.size, self.index.threads, sources), self.index.threads)
 
     def _grouped(self, queries: Array, positions: Array, distances: Array) -> Neighborhoods:
         edges, offsets = group_by(queries.astype(np.uint32), self.size, self.index.threads)

@@ -11,7 +11,8 @@ import numpy as np
 from farflung.arrays import Array
 from farflung.methods.graph import Graph
 from farflung.methods.graph_method import DensityMethod, kernel_density
-from farflung.search import Neighborhoods, inline, kernel, unsigned
+from farflung.search import Neighborhoods, kernel, unsigned
+from farflung.search.bit_sets import BitSets, Union, add_position, add_set, drain, empty_union
 
 
 @dataclass(kw_only=True)
@@ -48,10 +49,10 @@ def _over_extended_neighborhoods(graph: Graph, job: Callable[[Array, Array, Arra
 
     def run(part: Neighborhoods) -> Array:
         values, done = np.empty(len(part.queries)), 0
-        seen, listed = np.zeros(positions, np.uint32), np.empty(positions + edges_at_once + 1, np.int32)
+        union, listed = empty_union(positions), np.empty(positions + edges_at_once + 1, np.int32)
         while done < len(values):
             offsets = np.zeros(min(len(values) - done, edges_at_once) + 1, np.int64)
-            count = _extend(part, done, reverse, *incoming, seen, offsets, listed)
+            count = _extend(part, done, reverse, incoming, union, offsets, listed)
             some = slice(done, done + count)
             values[some] = job(part.queries[some], offsets[: count + 1], listed[: offsets[count]])
             done += count
@@ -60,38 +61,25 @@ def _over_extended_neighborhoods(graph: Graph, job: Callable[[Array, Array, Arra
     return graph.each(run)
 
 
-@inline
-def _add_unseen(positions: Array, start: int, stop: int, seen: Array, stamp: int, listed: Array, end: int) -> int:
-    for slot in range(unsigned(start), unsigned(stop)):
-        position = unsigned(positions[slot])
-        listed[end] = position
-        end += unsigned(seen[position] != stamp)
-        seen[position] = stamp
-    return end
-
-
 @kernel
 def _extend(
     lists: Neighborhoods,
     start: int,
     reverse: Neighborhoods,
-    starts: Array,
-    incoming: Array,
-    seen: Array,
+    incoming: BitSets,
+    union: Union,
     offsets: Array,
     listed: Array,
 ) -> int:
     """List the sets of the queries from `start` on, and return how many fitted."""
     end, count = unsigned(0), 0
-    while count < len(offsets) - 1 and end + len(seen) < len(listed):
-        query, stamp = start + count, start + count + 1
-        first, last, number = lists.offsets[query], lists.offsets[query + 1], lists.queries[query]
-        end = _add_unseen(lists.positions, first, last, seen, stamp, listed, end)
-        end = _add_unseen(
-            reverse.positions, reverse.offsets[number], reverse.offsets[number + 1], seen, stamp, listed, end
-        )
-        for neighbor in lists.positions[first:last]:
-            end = _add_unseen(incoming, starts[neighbor], starts[neighbor + 1], seen, stamp, listed, end)
+    while count < len(offsets) - 1 and end + len(incoming.starts) < len(listed):
+        query, size = start + count, unsigned(0)
+        for neighbor in lists.positions[lists.offsets[query] : lists.offsets[query + 1]]:
+            size = add_set(union, add_position(union, size, neighbor), incoming, unsigned(neighbor))
+        number = lists.queries[query]
+        for position in reverse.positions[reverse.offsets[number] : reverse.offsets[number + 1]]:
+            size = add_position(union, size, position)
         count += 1
-        offsets[count] = end
+        offsets[count] = end = drain(union, size, listed, end)
     return count

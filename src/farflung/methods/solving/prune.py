@@ -35,7 +35,8 @@ def make_minimal(subset: Subset, served: Array, growth: Growth) -> None:
             continue
         if not unchecked:
             return
-        others = served[~is_witness[served]]
+        is_clear = is_witness | subset.table.surely_below(subset.index, subset.weight, _NEAR_THE_CUT * subset.cut)
+        others = served[~is_clear[served]]
         weights = subset.weights(others, _NEAR_THE_CUT * subset.cut)
         close = np.flatnonzero(weights >= _NEAR_THE_CUT * subset.cut)
         close = close[np.argsort(-weights[close], kind="stable")[: _WITNESSES_A_MEMBER * len(subset.members)]]
