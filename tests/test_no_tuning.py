@@ -29,6 +29,12 @@ def test_the_ensemble_depends_on_its_seed_alone():
     assert (farflung.Ensemble(random_state=1).fit(X).scores_ != model.scores_).any()
 
 
+def test_the_ensemble_takes_the_metric_of_a_graph():
+    X = table("gaussian", 500, 5)
+    expected = farflung.Ensemble(metric="cosine").fit(X).scores_
+    assert_array_equal(farflung.neighbors(X, metric="cosine").scores("ensemble"), expected)
+
+
 @pytest.mark.parametrize("method", [farflung.KNN, farflung.Ensemble])
 @pytest.mark.parametrize("rows", [1000, 8000])
 @pytest.mark.parametrize("columns", [2, 8, 64])

@@ -124,3 +124,56 @@ def test_explain_on_plain_numbers():
     assert model.explain([[2.1, 500]]) == [
         "b 500; its neighbours 11 to 13 | nearest: training row 3, training row 2, training row 1"
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "usual", "wild"),
+    [
+        ("response_time", lambda x: 42_000 + 900 * x, 950_000),
+        ("sales_per_day", lambda x: 42_000 + 900 * x, 950_000),
+        ("lead", lambda x: f"{x:.2f}" if x > 0.3 else "<0.01", "9999"),
+        ("call", lambda x: f"0:{int(20 + 4 * x)}:10", "23:55:00"),
+        ("race", lambda x: f"3:{int(30 + 4 * x)}", "27:17"),
+        ("NO", lambda x: int(300 + 40 * x), 9000),
+    ],
+)
+def test_measurements_stay_numbers(name, usual, wild):
+    cells = [usual(x) for x in np.random.default_rng(0).normal(size=300)]
+    found = farflung.detect(payments(301)[["age"]].assign(**{name: [*cells, wild]}), 1)
+    assert found.index.tolist() == [300] and found["why"][300].startswith(name)
+
+
+def test_one_other_unit_is_a_stray():
+    weights = [f"{age:.1f} kg" for age in payments(200)["age"]]
+    with pytest.warns(farflung.FarflungWarning, match="'70000 g'"):
+        assert farflung.TableEncoder().fit({"w": [*weights, "70000 g"]}).roles_ == {"w": "number"}
+
+
+def test_what_a_pandas_frame_says_of_its_columns_counts():
+    table = payments(200)
+    table = table.assign(
+        shop=pd.Categorical(table["line"] % 3 * 400), day=table["at"].dt.date.astype("date32[pyarrow]")
+    )
+    roles = farflung.TableEncoder(numbers=["line"]).fit(table.assign(**{"Unnamed: 0": 7 * table["line"]})).roles_
+    assert [roles[name] for name in ("shop", "day", "line", "Unnamed: 0")] == [
+        "category",
+        "date",
+        "number",
+        "identifier",
+    ]
+    assert "nearest: P0" in farflung.detect(table.set_index("payment")["age"], 1)["why"].iloc[0]
+
+
+def test_a_model_knows_its_values_after_another_program_has_retyped_them():
+    written = {"zip": ["02130", "10115"] * 50, "cover": ["None", "full"] * 50, "gift": [True, False] * 50}
+    model = farflung.fit(pd.DataFrame(written).assign(share=np.linspace(0.1, 0.2, 100)))
+    scores = (
+        model.outlier_score([{"zip": 2130, "cover": None, "gift": 1, "share": "15%"}]),
+        model.outlier_score([{"zip": "02130", "cover": "None", "gift": True, "share": 0.15}]),
+    )
+    assert scores[0] == pytest.approx(scores[1])
+
+
+def test_a_row_with_a_copy_is_not_its_own_neighbour():
+    found = farflung.detect(np.array([0.5, 1.5, 2.5, 3.5, 90.5, 90.5])[:, None], 2, 3)
+    assert [why.split("nearest: ")[1][:5] for why in found["why"]] == ["row 6", "row 5"]

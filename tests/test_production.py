@@ -81,6 +81,16 @@ def test_only_outliers_and_bad_lines_in_a_large_batch(folder, run):
     assert "line 701 has 'old' in column 'age'" in spoiled.err
 
 
+def test_a_stream_takes_what_a_file_would(folder, run, tmp_path):
+    for content in ("# shop,age,amount\na,40,50\n", json.dumps([USUAL | {"amount": 50}])):
+        assert run("predict", folder / "lof", "-", input=content.encode()).rows[0]["outlier"] == "false"
+
+    records = [{"x": i % 17 / 3, "tags": ["a"] * (i % 2)} | ({"y": i % 5} if i % 3 else {}) for i in range(90)]
+    (tmp_path / "t.jsonl").write_text(lines := "".join(json.dumps(record) + "\n" for record in records))
+    run("fit", "t.jsonl", "-o", "m")
+    assert run("predict", "m", "-", input=lines.encode()).rows == run("predict", "m", "t.jsonl").rows
+
+
 @contextlib.contextmanager
 def serving(model, *options, token=""):
     command, env = [*COMMAND, "serve", model, "--port", "0", *options], os.environ | {"FARFLUNG_TOKEN": token}

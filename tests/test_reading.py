@@ -1,5 +1,6 @@
 """A file as people save it gives the same result as a clean one, or a message that names the cause."""
 
+import bz2
 import csv
 import gzip
 import io
@@ -80,6 +81,9 @@ FORMS = {
     "units row": f"{HEAD}\n,,$,-,\n{BODY}",
     "total row": CLEAN + "Total,,70000,3,\n",
     "footer": CLEAN + "\nSource: the till\n",
+    "repeated header": CLEAN.replace("\n0", f"\n{HEAD}\n0", 3),
+    "ids after a hash": CLEAN.replace("\n0", "\n#0"),
+    "time zone names": text(day="{} 00:00:00 EST".format),
     "no header": text(header=None),
     "repeated names": text(header=["id", "day", "x", "x", "shop"]),
     "empty rows": CLEAN.replace("\n", "\n\n,,,,\n", 7),
@@ -170,6 +174,8 @@ def test_numpy_files(tmp_path):
         ('{"a": ' * 5000, "line 1"),
         (HEAD, "is empty"),
         (gzip.compress(CLEAN.encode())[:-30], "damaged"),
+        (bz2.compress(CLEAN.encode()), "unpack it"),
+        (CLEAN + "#0001,2024\n" + BODY, "line 62 has 2 cells"),
         (b"PAR1 and no more", "Parquet"),
         ("id,note\n" + "".join(f"A{i},see case {i}\n" for i in range(30)), "no column can be compared"),
     ],
@@ -190,6 +196,32 @@ def test_stray_words_are_noticed_and_the_column_stays_numbers(saved):
         found = farflung.detect(saved(CLEAN.replace(str(ROWS[2][2]), "pending")), 60)
     assert len(found) == 60
     assert any(re.match(r"amount [\d,.]+; its neighbours", why) for why in found["why"])
+
+
+DECIMALS = "".join(f"{a:.2f},{b:.2f},{c:.2f}\n" for a, b, c in random.normal(9, 1, (30, 3)))
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "rows"),
+    [
+        ("who,city,amount\nAlice,Paris,pending\n" + "Bob,Rome,5\nEve,Bern,7\n" * 15, ["who", "city", "amount"], 31),
+        ("9999,,\n" + DECIMALS, ["column_1", "column_2", "column_3"], 31),
+        ("400,410,420\n" + DECIMALS, ["400", "410", "420"], 30),
+        ("1M,3M,1Y\n" + DECIMALS, ["1M", "3M", "1Y"], 30),
+        ("^a$,*,b\n" + DECIMALS, ["a$", "*", "b"], 30),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_the_header_is_told_from_the_first_row(content, columns, rows, saved):
+    found = farflung.detect(saved(content), 99)
+    assert (found.columns[4:], len(found)) == (columns, rows)
+
+
+def test_a_folder_gives_its_partition_keys_and_not_its_leftovers(tmp_path):
+    for name in ("shop=a/t.csv", "shop=b%20c/t.csv", "shop=a/t.csv.bak", ".checkpoints/t.csv", "_temporary/t.csv"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("x,y,z\n" + DECIMALS)
+    assert sorted(farflung.detect(tmp_path, 999)["shop"]) == ["a"] * 30 + ["b c"] * 30
 
 
 @settings(max_examples=150)

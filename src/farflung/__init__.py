@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from farflung.functions import top_outliers
     from farflung.methods.method import TopOutliers
     from farflung.neighbor_graph import NeighborGraph, neighbors
-    from farflung.table_functions import detect, evaluate
+    from farflung.table_functions import detect, evaluate, fit
 
 # Names load on first use, so that the commands never import scikit-learn.
 _HOMES = {
@@ -21,6 +21,7 @@ _HOMES = {
     "TableEncoder": "encoder",
     "detect": "table_functions",
     "evaluate": "table_functions",
+    "fit": "table_functions",
     "TopOutliers": "methods.method",
     "load": "estimators",
     "top_outliers": "functions",

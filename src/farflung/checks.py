@@ -107,8 +107,8 @@ def as_numbers(table: Any, *, fewest_rows: int = 1, flat_is_column: bool = False
     return array
 
 
-class _NotANumber(InputError, TypeError):
-    pass
+class NotANumberError(InputError, TypeError):
+    """scikit-learn expects a TypeError here."""
 
 
 def _from_objects(array: Array, table: Any) -> Array:
@@ -122,7 +122,7 @@ def _from_objects(array: Array, table: Any) -> Array:
             try:
                 float(value)
             except (TypeError, ValueError) as error:
-                raise _NotANumber(f"{_place(table, row, column)} is not a number ({error}). {advice}") from None
+                raise NotANumberError(f"{_place(table, row, column)} is not a number ({error}). {advice}") from None
         raise
 
 

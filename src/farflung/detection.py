@@ -9,9 +9,10 @@ import polars as pl
 from farflung.arrays import Array
 from farflung.methods.method import Method, TopOutliers
 from farflung.model.reasons import explain, row_names
+from farflung.search import Index
 from farflung.tables.cells import unique_names
 from farflung.tables.columns import Number
-from farflung.tables.numbers import read_numbers
+from farflung.tables.numbers import BOUND, read_numbers
 from farflung.tables.plan import Choices, Plan
 from farflung.tables.source import Source
 
@@ -67,9 +68,22 @@ class Findings:
         for place, column in enumerate(self.plan.columns, len(OWN_COLUMNS)):
             if isinstance(column, Number) and columns[place].dtype == pl.String:
                 readings = read_numbers(columns[place], column.unit)
-                if not readings.is_stray.any():
-                    columns[place] = pl.Series(columns[place].name, readings.under(column.decimal), nan_to_null=True)
+                if not readings.is_stray.any() and not columns[place].str.contains(BOUND).any():
+                    values = pl.Series(columns[place].name, readings.under(column.decimal), nan_to_null=True)
+                    is_whole = columns[place].str.contains(r"^-?[0-9]{1,15}$").all()
+                    columns[place] = values.cast(pl.Int64) if is_whole else values
         return pl.DataFrame(columns)
+
+
+def _with_other_copies(index: Index, listed: Array, peers: list[Array]) -> list[Array]:
+    """Copies go by the first one's number, so that one gets the second's, and is not its own neighbour."""
+    places = [place for place, (row, some) in enumerate(zip(listed, peers, strict=True)) if row in some]
+    if places:
+        rows, owners = index.rows_at(index.position[listed[places]], np.full(len(places), 2))
+        for row, owner in zip(rows, owners, strict=True):
+            if row != (own := listed[places[owner]]):
+                peers[places[owner]] = np.where(peers[places[owner]] == own, row, peers[places[owner]])
+    return peers
 
 
 def find(source: Source, choices: Choices, method: Method) -> Findings:
@@ -78,7 +92,7 @@ def find(source: Source, choices: Choices, method: Method) -> Findings:
     method = method.for_plan(bool(plan.weights))
     index = method.index(rows)
     ranking = method.ranking(index)
-    peers = ranking.peers(rows[ranking.top.indices])
+    peers = _with_other_copies(index, ranking.top.indices, ranking.peers(rows[ranking.top.indices]))
     involved = np.unique(np.concatenate([ranking.top.indices, *peers]))
     sample = np.sort(np.random.default_rng(0).choice(len(rows), min(len(rows), SAMPLE_ROWS), replace=False))
     cells, numbers = source.take(involved), rows[involved]

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from farflung.arrays import Array
 from farflung.checks import column_names
-from farflung.tables.frames import as_frame
+from farflung.tables.frames import as_frame, numbered_categories
 from farflung.tables.plan import Choices
 from farflung.tables.source import Source
 
@@ -29,6 +29,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         The column that names the rows.
     categories : list of str, optional
         Treat these columns as categories, whatever they look like.
+    numbers : list of str, optional
+        Treat these columns as numbers, and not as dates, codes or identifiers.
     scale : {"robust", "standard", "minmax", "none"}, default "robust"
         How number columns are scaled.
     weights : dict, optional
@@ -43,6 +45,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ignore: Sequence[str] | None = None
     id: str | None = None
     categories: Sequence[str] | None = None
+    numbers: Sequence[str] | None = None
     scale: str = "robust"
     weights: Mapping[str, float] | None = None
     decimal: str | None = None
@@ -50,7 +53,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         frame = as_frame(X)
-        self.plan_ = Source(frame).plan(Choices(**self.get_params()))
+        self.plan_ = Source(frame, numbered_categories(X)).plan(Choices(**self.get_params()))
         self.roles_ = {column.name: column.role for column in self.plan_.columns}
         self.n_features_in_ = frame.width
         if names := column_names(X):

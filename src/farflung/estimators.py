@@ -153,7 +153,10 @@ def _estimator(method: type[Method]) -> type[Detector]:
 ESTIMATORS = {method.__name__: _estimator(method) for method in METHODS.values()}
 
 
+def estimator_of(model: Model) -> Detector:
+    return ESTIMATORS[type(model.method).__name__](**vars(model.method))._adopt(model)
+
+
 def load(path: PathLike, *, metric: MetricLike | None = None, n_jobs: int | None = None) -> Detector:
     """Open a saved model. One that was fitted with a metric function needs that function again, as `metric`."""
-    model = load_model(path, metric, n_jobs)
-    return ESTIMATORS[type(model.method).__name__](**vars(model.method))._adopt(model)
+    return estimator_of(load_model(path, metric, n_jobs))

@@ -20,7 +20,7 @@ from farflung.model.model import Model
 from farflung.search import Index
 from farflung.tables.cells import shorten
 from farflung.tables.columns import level_of
-from farflung.tables.plan import Choices, require_column
+from farflung.tables.plan import Choices, as_names, require_column
 from farflung.tables.source import Source
 
 DEFAULT_METHODS = [name for name in METHODS if name not in (SolvingSet.name, "db-outlier")]
@@ -82,7 +82,7 @@ def _scores(index: Index, methods: list[Method], ks: list[int], n: int) -> Itera
         for method in (replace(method, n_neighbors=k, n_outliers=n) for method in methods):
             if isinstance(method, SolvingSet):
                 yield method.name, k, Model.fit(method, index.rows).scores(index.rows)
-            elif k > 1 or method.name != "ldof":
+            elif k > 1 or method.name != "ldof" or len(ks) * len(methods) == 1:
                 yield method.name, k, index.by_row(method.score_graph(graph))
 
 
@@ -123,9 +123,9 @@ def evaluate_source(
     methods = [kind(**{name: options[name] for name in options.keys() & kind.option_docs()}) for kind in kinds]
     for k in ks:
         check_count("n_neighbors", k)
-    if isinstance(label, str):
+    if np.isscalar(label):
         label = source.column(require_column(label, source.names))
-        choices = replace(choices, ignore=[*np.atleast_1d(choices.ignore or []).tolist(), label.name])
+        choices = replace(choices, ignore=[*as_names(choices.ignore), label.name])
     elif len(label := pl.Series("label", np.asarray(label).ravel().tolist())) != len(source):
         raise InputError(f"there are {len(label):,} labels for {len(source):,} rows")
     plan = source.plan(choices)

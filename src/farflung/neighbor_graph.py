@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 class NeighborGraph:
     """Every row's nearest neighbours, ties included. `farflung.neighbors` makes one."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, search: KNN) -> None:
+        # The ensemble makes its own searches, and keeps its own default metric.
+        self._metric: dict[str, Any] = (
+            {} if search.metric == KNN.metric else {"metric": search.metric, "metric_params": search.metric_params}
+        )
         self._whole = self._latest = graph
         self.n_neighbors, self.n_rows = graph.k, len(graph.index.rows)
 
@@ -42,7 +46,7 @@ class NeighborGraph:
         if foreign := options.keys() - kind.own_options():
             raise InputError(f"{min(foreign)} is not an option of {kind.name} on a graph")
         graph = self._at(n_neighbors)
-        return graph.index.by_row(kind(graph.k, **options).score_graph(graph))
+        return graph.index.by_row(kind(graph.k, **self._metric, **options).score_graph(graph))
 
     def to_sparse(self, n_neighbors: int | None = None, *, ties: bool = True) -> "csr_array":
         """An N × N matrix whose row i holds the distances to i's neighbours, nearest first, and 0 for its copies.
@@ -81,4 +85,4 @@ def neighbors(
     search = KNN(n_neighbors, metric=metric, metric_params=metric_params, n_jobs=n_jobs)
     index = search.index(as_numbers(X, fewest_rows=2, flat_is_column=True))
     index.own_rows()
-    return NeighborGraph(Graph.of(index, search.neighbors_for(len(index.rows))))
+    return NeighborGraph(Graph.of(index, search.neighbors_for(len(index.rows))), search)

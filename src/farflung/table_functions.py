@@ -1,9 +1,10 @@
-"""What the `detect` and `evaluate` commands do, as functions."""
+"""What the `detect`, `fit` and `evaluate` commands do, as functions."""
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,9 +13,13 @@ from farflung.errors import InputError
 from farflung.evaluation import DEFAULT_KS, DEFAULT_METHODS, Evaluation, evaluate_source
 from farflung.files import PathLike, refuse_overwriting
 from farflung.methods import make_method
+from farflung.model.model import Model
 from farflung.tables.cells import unique_names
-from farflung.tables.plan import split_choices
+from farflung.tables.plan import Choices, split_choices
 from farflung.tables.source import Source
+
+if TYPE_CHECKING:
+    from farflung.estimators import Detector
 
 
 def _source(table: Any, report: PathLike | None) -> tuple[Source, str]:
@@ -22,6 +27,14 @@ def _source(table: Any, report: PathLike | None) -> tuple[Source, str]:
     source = Source.of(table)
     refuse_overwriting([report], *(file.content for file in source.files if isinstance(file.content, Path)))
     return source, Path(table).name if isinstance(table, str | os.PathLike) else "a data frame"
+
+
+def _named_by_index(table: Any, choices: Choices) -> tuple[Any, Choices]:
+    """A pandas frame whose index has a name, with that as its identifier column."""
+    name = table.index.name if hasattr(table, "iloc") else None
+    if not isinstance(name, str) or name in table.columns or choices.id is not None:
+        return table, choices
+    return table.reset_index(), replace(choices, id=name)
 
 
 def _call(start: str, **arguments: Any) -> str:
@@ -45,7 +58,9 @@ def detect(
     """
     choices, settings = split_choices(options)
     detector = make_method(method, n_neighbors=n_neighbors, n_outliers=n_outliers, **settings)
-    source, title = _source(table, report)
+    table = table.to_frame() if hasattr(table, "to_frame") and not hasattr(table, "columns") else table
+    named, choices = _named_by_index(table, choices)
+    source, title = _source(named, report)
     findings = find(source, choices, detector)
     if report is not None:
         from farflung.report import write_findings
@@ -62,6 +77,19 @@ def detect(
     for place, name in enumerate(OWN_COLUMNS):
         result.insert(place, name, findings.table[name].to_numpy())
     return result
+
+
+def fit(table: Any, method: str = "knn", **options: Any) -> "Detector":
+    """What `farflung fit` does, for a frame, an array or a path.
+
+    Returns the method's fitted estimator, which takes mixed tables and gives reasons in their own units. The
+    options are those of `TableEncoder` and of that estimator.
+    """
+    from farflung.estimators import estimator_of  # scikit-learn is slow to import
+
+    choices, settings = split_choices(options)
+    table, choices = _named_by_index(table, choices)
+    return estimator_of(Model.fit_table(make_method(method, **settings), Source.of(table), choices))
 
 
 def evaluate(

@@ -60,5 +60,7 @@ def detect(
     listed, count = len(result), findings.standing_out
     if count == 0:
         say("None of these rows really stands out: they are the ordinary tail of the table.")
+    elif listed == 1:
+        say("This row really stands out.")
     else:
         say(f"{count:,} of the {listed:,} listed rows really {'stands' if count == 1 else 'stand'} out.")

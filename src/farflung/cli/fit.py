@@ -52,7 +52,7 @@ def fit(
     learned = model.learned
     say(
         f"Saved {output}: {detector.name}, k={learned.k}, keeps {len(model.rows):,} of {model.n_trained:,} rows. "
-        f"{len(learned.outliers):,} are outliers, at a threshold of {learned.cut.threshold:.6g}."
+        f"It flags {len(learned.outliers):,} of those, at a threshold of {learned.cut.threshold:.6g}."
     )
     if "extra_alarm_rate" in learned.facts:
         say(f"It should flag about {learned.facts['extra_alarm_rate']:.2%} of new rows that the whole table would not.")

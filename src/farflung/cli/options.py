@@ -16,7 +16,8 @@ from farflung.files import refuse_overwriting
 from farflung.methods import METHODS, method_named
 from farflung.methods.method import Method
 from farflung.tables.cells import Spelling
-from farflung.tables.formats import File, Reading, files_at, paths_in
+from farflung.tables.folders import files_at, paths_in
+from farflung.tables.formats import File, Reading
 from farflung.tables.plan import Choices
 from farflung.tables.source import Source
 from farflung.tables.write import output_format
@@ -127,6 +128,7 @@ class TableOptions(FileOptions):
     ignore: Annotated[list[str] | None, Parameter(help="Leave these columns out of the distance.")] = None
     id: Annotated[str | None, Parameter(help="The column that names the rows.")] = None
     categories: Annotated[list[str] | None, Parameter(help="Treat these columns as categories.")] = None
+    numbers: Annotated[list[str] | None, Parameter(help="Treat these columns as numbers.")] = None
     weights: Annotated[list[str] | None, Parameter(help="Factors for columns, as in `amount=2,hour=0.5`.")] = None
     scale: Annotated[Literal["robust", "standard", "minmax", "none"], Parameter(help="How to scale.")] = "robust"
 
@@ -136,12 +138,15 @@ class TableOptions(FileOptions):
             weights = {name: float(weight) for name, weight in pairs}
         except ValueError:
             raise InputError(f"--weights takes COLUMN=NUMBER; got {','.join(self.weights or [])!r}") from None
-        columns, ignore, categories = map(split_commas, (self.columns, self.ignore, self.categories))
+        columns, ignore, categories, numbers = map(
+            split_commas, (self.columns, self.ignore, self.categories, self.numbers)
+        )
         return Choices(
             columns=columns,
             ignore=ignore,
             id=self.id,
             categories=categories,
+            numbers=numbers,
             scale=self.scale,
             weights=weights,
             decimal=self.decimal,

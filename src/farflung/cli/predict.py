@@ -16,7 +16,7 @@ from farflung.cli.stream import Stream
 from farflung.cli.terminal import about, long_running, say
 from farflung.errors import InputError
 from farflung.model.file import load_model
-from farflung.tables.formats import is_binary
+from farflung.tables.formats import is_read_whole
 
 
 @long_running
@@ -44,12 +44,12 @@ def predict(
     results = Results(fitted, only_outliers)
 
     def from_files() -> Iterator[tuple[int, pl.DataFrame]]:
-        names, job = fitted.table_plan.names, partial(results.of_batch, file.spelling)
+        names, loose, job = fitted.table_plan.names, fitted.table_plan.loose, partial(results.of_batch, file.spelling)
         if cluster is None:
-            yield from (job(frame, start) for start, frame in file.source(data, names).batches())
+            yield from (job(frame, start) for start, frame in file.source(data, names).batches(loose))
         else:
             with file.spread(data, cluster, jobs, names) as files:
-                yield from files.map(job)
+                yield from files.map(job, loose)
 
     def batches() -> Iterator[pl.DataFrame]:
         with about(data):
@@ -60,7 +60,9 @@ def predict(
                     report(0, 1)
 
     totals: Counter[str] = Counter()
-    is_stream = str(data) == "-" and not cluster and not is_binary(cast(io.BufferedReader, sys.stdin.buffer).peek(8))
+    is_stream = (
+        str(data) == "-" and not cluster and not is_read_whole(cast(io.BufferedReader, sys.stdin.buffer).peek(8))
+    )
     stream = Stream(results, file.reading(fitted.table_plan.names), file.spelling)
     with progress.step("Scoring") as report:
         emit(batches(), output, live=is_stream)

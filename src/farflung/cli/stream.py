@@ -12,7 +12,7 @@ import polars as pl
 from farflung.cli.results import Results
 from farflung.cli.terminal import say
 from farflung.errors import InputError, RowError
-from farflung.tables.cells import Spelling, find_name
+from farflung.tables.cells import Spelling, find_name, name_key
 from farflung.tables.delimited import LONGEST_LINE, Dialect, find_dialect
 from farflung.tables.formats import Reading, encoding_of, json_record
 from farflung.tables.frames import complete_records
@@ -28,16 +28,15 @@ def _arrivals(pipe: Any, encoding: str | None) -> Iterator[str]:
         import fcntl
 
         fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _MOST_BYTES)
-    decoder, unfinished = None, ""
+    decoder, newlines, unfinished = None, io.IncrementalNewlineDecoder(None, True), ""
     while arrived := pipe.read1(_MOST_BYTES):
-        try:
-            decoder = decoder or io.IncrementalNewlineDecoder(
-                codecs.getincrementaldecoder(encoding or encoding_of(arrived[: arrived.rfind(b"\n") + 1]))("replace"),
-                True,
-            )
-        except LookupError:
-            raise InputError(f"there is no encoding {encoding!r}") from None
-        text = decoder.decode(arrived)
+        if decoder is None and (encoding or not arrived.isascii() or b"\0" in arrived):  # ASCII leaves it open
+            try:
+                whole_lines = arrived[: arrived.rfind(b"\n") + 1]
+                decoder = codecs.getincrementaldecoder(encoding or encoding_of(whole_lines))("replace")
+            except LookupError:
+                raise InputError(f"there is no encoding {encoding!r}") from None
+        text = newlines.decode(decoder.decode(arrived) if decoder else arrived.decode())
         if unfinished == _TOO_LONG:
             text = text[text.find("\n") :] if "\n" in text else ""
         end = text.rfind("\n") + 1
@@ -76,6 +75,8 @@ class Stream:
         if line.lstrip().startswith("{"):
             self.is_json = True
             return block
+        if line.startswith("# ") and all(name_key(name) in name_key(line) for name in self.plan.names):
+            line = line[2:]  # a header as NumPy writes it
         if line.strip(" \t,;") and not line.startswith(("# ", "//")):
             dialect, skipped = find_dialect([line + "\n"], self.reading.separator, self.reading.header, self.plan.names)
             is_named = any(find_name(name, dialect.names) for name in self.plan.names)
@@ -133,7 +134,9 @@ class Stream:
         return cells
 
     def _frame(self, records: list[Any]) -> pl.DataFrame:
-        return self.dialect.frame(records) if self.dialect else complete_records(records, self.plan.names, self.plan.id)
+        if self.dialect:
+            return self.dialect.frame(records)
+        return complete_records(records, self.plan.names, self.plan.loose, self.plan.id)
 
     def _judged(
         self, cells: Callable[[slice], pl.DataFrame], places: np.ndarray, some: slice

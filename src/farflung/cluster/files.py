@@ -80,9 +80,9 @@ def _cells(piece: File, names: list[str] | None = None) -> pl.DataFrame:
     return joined([frame for _, frame in Source([piece]).batches(names)])
 
 
-def _survey(piece: File) -> tuple[int, list[str], bool]:
+def _survey(piece: File) -> tuple[int, list[str], File]:
     frame = _cells(piece)
-    return len(frame), frame.columns, piece.comma_separated
+    return len(frame), frame.columns, piece
 
 
 def _sampled(piece: File, start: int, share: float) -> pl.DataFrame:
@@ -98,18 +98,18 @@ def _encoded(piece: File, start: int, names: list[str], plan: Plan, spelling: Sp
     return plan.encode(_cells(piece, names), spelling, start)
 
 
-def _scored(piece: File, start: int, job: Callable[[pl.DataFrame, int], Any]) -> Any:
-    return job(_cells(piece), start)
+def _scored(piece: File, start: int, job: Callable[[pl.DataFrame, int], Any], loose: list[str]) -> Any:
+    return job(_cells(piece, loose), start)
 
 
 class SpreadFiles:
     def __init__(self, files: list[File], scratch: Path | None) -> None:
-        self.pieces = [piece for file in files for piece in _pieces(file, scratch)]
-        self.shared = [delayed(piece, traverse=False) for piece in self.pieces]
-        sizes, names, commas = zip(*dask.compute(*map(delayed(_survey), self.shared)), strict=True)
+        unread = [delayed(piece, traverse=False) for file in files for piece in _pieces(file, scratch)]
+        sizes, names, surveyed = zip(*dask.compute(*map(delayed(_survey), unread)), strict=True)
         self.starts = np.cumsum([0, *sizes]).tolist()
         self.names = list(dict.fromkeys(name for some in names for name in some))
-        self.comma_separated = commas[0] or files[0].comma_separated
+        self.pieces = list(surveyed)  # reading has told each what kind of file it is
+        self.shared = [delayed(piece, traverse=False) for piece in self.pieces]
         for piece, some in zip(self.pieces, names, strict=True):
             piece.require_columns(some, names[0])
 
@@ -120,7 +120,7 @@ class SpreadFiles:
         require_spreadable(method)
         rows = self.starts[-1]
         sample = joined(list(dask.compute(*self._each(_sampled, sample_share(rows, len(self.names))))))
-        plan = plan_for(sample, choices, rows, self.comma_separated)
+        plan = plan_for(sample, choices, rows, self.pieces[0])
         arguments = (delayed(value, traverse=False) for value in (self.names, plan, choices.spelling))
         return plan, SpreadTable(self._each(_encoded, *arguments), method, 8.0 * rows * plan.width)
 
@@ -167,9 +167,9 @@ class SpreadFiles:
             scores,
         )
 
-    def map(self, job: Callable[[pl.DataFrame, int], Any]) -> Iterator[Any]:
+    def map(self, job: Callable[[pl.DataFrame, int], Any], loose: list[str]) -> Iterator[Any]:
         """`job(cells, first row)` for each piece, in order, a few at a time."""
-        tasks = self._each(_scored, delayed(job, traverse=False))
+        tasks = self._each(_scored, delayed(job, traverse=False), loose)
         at_once = 2 * max(1, sum(Client.current().nthreads().values()))
         for start in range(0, len(tasks), at_once):
             yield from dask.compute(*tasks[start : start + at_once])

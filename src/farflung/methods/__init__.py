@@ -30,7 +30,9 @@ for _module, _name in (entry.split(".") for entry in _REGISTRY):
 def make_method(name: str, **settings: Any) -> Method:
     method = method_named(name)
     if foreign := settings.keys() - method.option_docs().keys():
-        raise InputError(f"{min(foreign)} is not an option of {method.name}")
+        raise InputError(
+            f"{min(foreign)} is not an option of {method.name}, which has {', '.join(method.option_docs())}"
+        )
     return method(**settings)
 
 

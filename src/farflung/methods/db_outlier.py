@@ -35,8 +35,14 @@ class DBOutlier(Method):
 
     def learn(self, index: Index) -> Learned:
         k = self.neighbors_for(len(index.rows))
-        cut = None if self.radius is None else Cut(float(self.radius), strict=True)
-        return self._from_scores(index, k, index.weights(np.arange(len(index)), Weight(k, kth=True)), cut)
+        return self._from_scores(index, k, index.weights(np.arange(len(index)), Weight(k, kth=True)))
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.radius is not None or super().is_automatic
+
+    def automatic_cut(self, scores: Array) -> Cut:
+        return super().automatic_cut(scores) if self.radius is None else Cut(float(self.radius), strict=True)
 
     def scorer(self, index: Index, learned: Learned) -> Scorer:
         return KNN(aggregate="kth").scorer(index, learned)

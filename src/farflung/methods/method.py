@@ -140,14 +140,12 @@ class Method(ABC):
             warn(f"n_outliers={self.n_outliers} is more than the {rows} rows; using {rows}")
         return min(int(self.n_outliers), rows)
 
-    def _from_scores(self, index: Index, k: int, by_position: Array, cut: Cut | None = None) -> Learned:
+    def _from_scores(self, index: Index, k: int, by_position: Array) -> Learned:
         rows, scores = len(index.rows), index.by_row(by_position)
-        if cut is None:
-            cut = (
-                self.automatic_cut(scores)
-                if self.is_automatic
-                else cut_at(by_position, index.counts, self.outliers_for(rows), rows)
-            )
+        if self.is_automatic:
+            cut = self.automatic_cut(scores)
+        else:
+            cut = cut_at(by_position, index.counts, self.outliers_for(rows), rows)
         flagged = np.flatnonzero(scores >= cut.lowest_flagged)
         return Learned(k, cut, flagged[np.argsort(-scores[flagged], kind="stable")], scores)
 

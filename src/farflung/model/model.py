@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from farflung.arrays import Array
-from farflung.checks import as_numbers, column_names
+from farflung.checks import as_numbers, column_names, warn
 from farflung.errors import InputError, rows_from
 from farflung.methods.method import Learned, Method, Scorer
 from farflung.model.reasons import explain, row_names
@@ -142,6 +142,10 @@ class Model:
     ) -> Verdicts:
         """Score a batch of a file, a stream or a request."""
         rows = self.table_plan.encode(frame, spelling, first_row, strict)
+        if len(frame) >= 1000 and not strict:
+            for cells in self.table_plan.select(frame):
+                if cells.null_count() == len(cells) and cells.name not in self.table_plan.loose:
+                    warn(f"column {cells.name!r} is empty for a thousand rows or more, and counts as missing")
         with rows_from(first_row):
             scores = self._scores(rows)
         return Verdicts(rows, scores, self.flags(scores), *self.p_values(scores))

@@ -49,7 +49,7 @@ def _answer(model: Model, body: bytes, show_neighbors: bool) -> tuple[bytes, Arr
     if set(map(type, rows)) - {dict}:
         raise InputError(f"row {[type(row) is dict for row in rows].index(False)} (counted from 0) is not an object")
 
-    frame = complete_records(rows, model.table_plan.names)
+    frame = complete_records(rows, model.table_plan.names, model.table_plan.loose)
     verdicts = model.judge(frame, strict=True)
     columns = {name: values.tolist() for name, values in model.columns_of(verdicts).items()}
     if request.get("reasons"):

@@ -1,5 +1,6 @@
 """What holds for cells and column names of any kind."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -37,6 +38,7 @@ def tidy_text(column: pl.Series) -> pl.Series:
     return text.set(text.is_in(list(MISSING_VALUE)).fill_null(False), None)
 
 
+@functools.lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """What two spellings of a column name have in common."""
     return re.sub(r"[\W_]+", "", tidy(name))
@@ -49,6 +51,7 @@ def generated_name(place: int) -> str:
 def unique_names(names: Iterable[object], taken: Iterable[str] = ()) -> list[str]:
     """Names for the blank ones, and a number after each that repeats."""
     given = [("" if name is None else str(name)).strip() or generated_name(i) for i, name in enumerate(names)]
+    given = [re.sub(r"^\^+(?=.*\$$)", "", name) for name in given]  # polars would take ^name$ for a pattern
     used, reserved, unique, last = set(taken), set(given), [], dict.fromkeys(given, 1)
     for name in given:
         candidate = name

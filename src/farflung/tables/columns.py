@@ -16,6 +16,8 @@ from farflung.tables.numbers import plain_numbers, read_numbers, show_number
 
 # Beyond this many spreads a value counts by its logarithm, or all other rows would tie as its neighbours.
 _WILD = 1e5
+_RETYPED = {"true": "1", "false": "0", "1": "true", "0": "false", "none": ""}
+_UNLISTED = object()
 _MOST_AXES = 8
 _CODE_AXES = 4
 
@@ -88,6 +90,8 @@ class Number(Column):
     def read(self, cells: pl.Series, spelling: Spelling) -> tuple[Array, Array | None]:
         """The values, NaN where missing, and which cells were unreadable."""
         decimal = spelling.decimal or self.decimal
+        if cells.dtype == pl.Boolean:
+            return plain_numbers(cells), None
         if cells.dtype.is_numeric() or (cells.dtype == pl.String and decimal == "point"):
             values = plain_numbers(cells)
             if cells.dtype.is_numeric() or np.count_nonzero(np.isnan(values)) == cells.null_count():
@@ -100,7 +104,12 @@ class Number(Column):
         unreadable = readings.is_stray
         if unreadable.any() and self.strays:
             unreadable &= ~cells.cast(pl.String).is_in(self.strays).fill_null(False).to_numpy()
-        return readings.under(decimal), unreadable
+        values = readings.under(decimal)
+        if self.unit != "%" and abs(self.median) <= 1:  # a column of shares, since saved as percentages
+            values = np.where(
+                cells.cast(pl.String).str.contains(r"%\s*$").fill_null(False).to_numpy(), values / 100, values
+            )
+        return values, unreadable
 
     def encode(self, cells: pl.Series, spelling: Spelling) -> Encoded:
         values, unreadable = self.read(cells, spelling)
@@ -152,6 +161,7 @@ class Category(Column):
 
     levels: list[str] = field(default_factory=list)  # as written, the most frequent first
     counts: list[int] = field(default_factory=list)
+    sampled: bool = False  # from part of the training table, whose rarest levels may be absent
 
     kind = "category"
 
@@ -161,7 +171,10 @@ class Category(Column):
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {level_of(level): place for place, level in enumerate(self.levels)}
+        """By level, and by what a library that guesses types may have made of it, such as 2130 of "02130"."""
+        places = {level_of(level): place for place, level in enumerate(self.levels)}
+        unpadded = {level.lstrip("0") or "0": place for level, place in places.items() if level.isdecimal()}
+        return unpadded | {_RETYPED[level]: place for level, place in places.items() if level in _RETYPED} | places
 
     @cached_property
     def _codes(self) -> Array:
@@ -196,11 +209,13 @@ class Category(Column):
 
     def contrast(self, cell: object, own: Array, others: Array) -> tuple[str, str]:
         def shown(level: object) -> str:
-            return repr(shorten(str(level).strip())) if level_of(level) else "missing"
+            if level is _UNLISTED:
+                return "a rare level"
+            return repr(shorten(text)) if level is not None and (text := str(level).strip()) else "missing"
 
-        place = self._places.get(level_of(cell))
-        rarity = " (never seen)" if place is None else " (rare)" if own[-1] > 1 else ""
-        theirs = [self._levels_by_code.get(code.round(6).tobytes(), "other") for code in others]
+        place, unseen = self._places.get(level_of(cell)), " (new or very rare)" if self.sampled else " (never seen)"
+        rarity = unseen if place is None else " (rare)" if own[-1] > 1 else ""
+        theirs = [self._levels_by_code.get(code.round(6).tobytes(), _UNLISTED) for code in others]
         common = sorted(dict.fromkeys(theirs), key=theirs.count, reverse=True)
         is_among = place is not None and self.levels[place] in common
         common = [level for level in common if place is None or level != self.levels[place]] or common

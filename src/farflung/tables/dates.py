@@ -10,7 +10,8 @@ from farflung.tables.cells import tidy_text
 
 DAY = 86_400
 
-_CLOCK = r"(?-u)(?:^|[\st,]+)(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*([ap]m)?\s*(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$"
+_ZONE = r"z|utc|[a-z]{2,3}t|[+-]\d\d(?::?\d\d)?"
+_CLOCK = rf"(?-u)(?:^|[\st,]+)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*([ap]m)?\s*(?:{_ZONE})?$"
 _SHAPE = re.compile(
     r"(?i)\d{1,2}:\d\d|\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d\d|"
     r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b\W*\d"

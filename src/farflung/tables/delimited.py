@@ -12,8 +12,10 @@ from typing import TextIO
 
 import polars as pl
 
+from farflung.checks import warn
 from farflung.errors import InputError
-from farflung.tables.layout import HEAD_ROWS, find_layout, is_comment
+from farflung.tables.cells import shorten
+from farflung.tables.layout import HEAD_ROWS, find_layout, is_comment, is_numbered
 
 SPACES = " "
 LONGEST_LINE = 1 << 24
@@ -60,7 +62,8 @@ class Dialect:
             raise InputError(f"it cannot be read as a table ({error}); is a quote left open?") from None
 
     def _is_remark(self, cells: list[str]) -> bool:
-        return self.separator == SPACES or is_comment(cells) or 0 < len(self.names) != len(cells)
+        is_odd = self.separator == SPACES or is_comment(cells) or 0 < len(self.names) != len(cells)
+        return is_odd and not is_numbered(cells[0])
 
     def problem(self, cells: list[str]) -> str | None:
         if len(cells) < len(self.names) or any(cells[len(self.names) :]):
@@ -152,7 +155,7 @@ def read_arff_header(stream: TextIO) -> tuple[Dialect, int]:
 
 def read_records(stream: TextIO, dialect: Dialect, line: int, start: str = "") -> Iterator[pl.DataFrame]:
     """The data in `start` and then in the stream, which follows `line` lines of the file."""
-    footer = None
+    footer = remark = None
     blocks = blocks_of(stream)
     for block in itertools.chain([start + next(blocks, "")], blocks):
         block += "" if block.endswith("\n") else "\n"
@@ -170,7 +173,7 @@ def read_records(stream: TextIO, dialect: Dialect, line: int, start: str = "") -
                 problem = dialect.problem(cells)
                 error = problem and f"line {line + before + 1} {problem}"
                 if error and len(cells) == 1 and re.search(r"[^\W\d]+\W+\w|^```", cells[0]):
-                    footer = footer or error  # a remark, if no more data follows
+                    footer, remark = footer or error, remark or cells[0]  # a remark, if no more data follows
                 elif footer or error:
                     raise InputError(footer or error)
                 else:
@@ -180,3 +183,5 @@ def read_records(stream: TextIO, dialect: Dialect, line: int, start: str = "") -
                 break
         line += before
         yield dialect.frame(records)
+    if remark and remark != "```":
+        warn(f"{shorten(remark)!r}, after the last full row, is taken as a remark and skipped")

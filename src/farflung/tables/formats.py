@@ -1,14 +1,14 @@
 """A reader for each file format. Each yields the table in batches."""
 
 import contextlib
-import glob
 import gzip
 import io
 import json
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO, cast
 
@@ -16,6 +16,7 @@ import charset_normalizer
 import numpy as np
 import polars as pl
 
+from farflung.checks import warn
 from farflung.errors import InputError
 from farflung.tables.cells import chosen_sheet, shorten
 from farflung.tables.delimited import blocks_of, find_dialect, read_arff_header, read_head, read_records
@@ -24,8 +25,13 @@ from farflung.tables.layout import MOST_COLUMNS
 
 Batches = Iterator[pl.DataFrame]
 
+_GZIP = b"\x1f\x8b"
+_PARQUET = b"PAR1"
+_NUMPY = b"\x93NUMPY"
+_ZIP = b"PK\x03\x04"
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_OTHER_ARCHIVES = rb"PK\x03\x04|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf"
 _REMARKS = ("%", "#", "//", "```")
-_TABLE_SUFFIXES = {".parquet", ".parq", ".pq", ".csv", ".tsv", ".jsonl", ".ndjson", ".npy"}
 _CELLS_A_BATCH = 1 << 21
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
 
@@ -49,12 +55,13 @@ class File:
     reading: Reading
     name: str = ""  # for errors, if it is one of several
     rows: range | None = None  # only these, of a Parquet file
+    keys: dict[str, str | None] = field(default_factory=dict)  # columns that its path gives
     comma_separated: bool = False
     may_lack_columns: bool = False  # a JSON record leaves out what it has no value for
 
     def _open(self) -> BinaryIO:
         raw = io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content.open("rb")
-        is_zipped = raw.read(2) == b"\x1f\x8b"
+        is_zipped = raw.read(2) == _GZIP
         raw.seek(0)
         if not is_zipped:
             return raw
@@ -71,6 +78,8 @@ class File:
             telling = next((part for part in stretches if not part.isascii() or b"\0" in part), b"")
             encoding = encoding_of(telling)
             stream.seek(0)
+            if not encoding.startswith("utf"):
+                warn(f"the text is read as {encoding}; if its letters look wrong, name the encoding with --encoding")
         try:
             return io.TextIOWrapper(stream, encoding)
         except LookupError:
@@ -89,7 +98,9 @@ class File:
 
     def batches(self) -> Batches:
         try:
-            yield from self._batches()
+            for frame in self._batches():
+                keys = {name: pl.lit(value, pl.String) for name, value in self.keys.items() if name not in frame}
+                yield frame.with_columns(**keys) if keys else frame
         except InputError as error:
             raise (InputError(f"{self.name}: {error}") if self.name else error) from None
 
@@ -108,19 +119,27 @@ class File:
 
     def _reader(self, start: bytes, stream: BinaryIO) -> Callable[[BinaryIO], Batches]:
         """By content, since extensions are often wrong."""
-        if start.startswith(b"PAR1"):
+        if start.startswith(_PARQUET):
             return self._parquet
-        if start.startswith(b"\x93NUMPY"):
+        if start.startswith(_NUMPY):
             return self._numpy
-        if start.startswith(b"PK\x03\x04"):
-            is_numpy = all(name.endswith(".npy") for name in zipfile.ZipFile(stream).namelist())
+        if start.startswith(_ZIP):
+            names = zipfile.ZipFile(stream).namelist()
             stream.seek(0)
-            return self._numpy if is_numpy else self._excel
-        return self._excel if start.startswith(b"\xd0\xcf\x11\xe0") else self._lines
+            if all(name.endswith(".npy") for name in names):
+                return self._numpy
+            if any(name.endswith(".xml") for name in names):
+                return self._excel
+        if re.match(_OTHER_ARCHIVES, start):
+            raise InputError("it is an archive other than gzip; unpack it first")
+        return self._excel if start.startswith(_OLD_EXCEL) else self._lines
 
     def _lines(self, stream: BinaryIO) -> Batches:
-        text, reading = self._text(stream), self.reading
-        head = read_head(text)
+        with self._text(stream) as text:
+            yield from self._records(text)
+
+    def _records(self, text: TextIO) -> Batches:
+        head, reading = read_head(text), self.reading
         if any("\0" * 3 in line for line in head):
             raise InputError("it is not text, nor a Parquet, Excel or NumPy file")
         content = (line.strip().lower() for line in head if line.strip() and not line.startswith(_REMARKS))
@@ -180,9 +199,9 @@ class File:
         yield read_workbook(stream, self.reading.sheet, self.reading.header, self.reading.expected)
 
 
-def is_binary(start: bytes) -> bool:
+def is_read_whole(start: bytes) -> bool:
     """Whether a file that starts so cannot be read line by line."""
-    return start.startswith((b"\x1f\x8b", b"PAR1", b"\x93NUMPY", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+    return start.startswith((_GZIP, _PARQUET, _NUMPY, _ZIP, _OLD_EXCEL)) or bool(re.match(rb"\s*\[\s*(\{|$)", start))
 
 
 def encoding_of(sample: bytes) -> str:
@@ -243,22 +262,3 @@ def _json(text: TextIO, is_array: bool) -> Batches:
             except InputError as error:
                 raise InputError(f"line {number} {error}") from None
         yield batch(records)
-
-
-def paths_in(path: Path) -> list[Path]:
-    """A file, or the files of a folder or a pattern, in order of name. Hidden and bookkeeping files are left out."""
-    if path.exists() and not path.is_dir():
-        return [path]
-    found = path.rglob("*") if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))
-    paths = sorted(other for other in found if other.is_file() and not other.name.startswith((".", "_")))
-    if path.is_dir():
-        paths = [other for other in paths if _TABLE_SUFFIXES & {suffix.lower() for suffix in other.suffixes}]
-    if not paths:
-        raise FileNotFoundError(2, "No table in this folder" if path.is_dir() else "No such file", str(path))
-    return paths
-
-
-def files_at(path: Path, reading: Reading) -> list[File]:
-    paths = paths_in(path)
-    # A pipe can be read only once.
-    return [File(one if one.is_file() else one.read_bytes(), reading, str(one) * (paths != [path])) for one in paths]

@@ -65,7 +65,9 @@ def _simple(column: pl.Series) -> list[pl.Series]:
 
 def _from_pandas(name: str, column: Any) -> pl.Series:
     if column.dtype.kind == "M":
-        return pl.Series(name, column.dt.tz_localize(None).to_numpy("datetime64[us]"))
+        has_zone = getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None)
+        moments = column.dt.tz_localize(None) if has_zone else column
+        return pl.Series(name, moments.astype("datetime64[us]").to_numpy())
     if column.dtype.kind == "m":
         return pl.Series(name, column.dt.total_seconds().to_numpy())
     if column.dtype.kind in "iuf" and (column.dtype.kind == "f" or not column.hasnans):
@@ -105,21 +107,31 @@ def as_frame(table: Any) -> pl.DataFrame:
     return pl.DataFrame([series_of(generated_name(place), column.tolist()) for place, column in enumerate(array.T)])
 
 
-def complete_records(records: list[dict[str, Any]], names: list[str], optional: str | None = None) -> pl.DataFrame:
-    """JSON records as a frame of `names`, each of which must be there, though it may be null."""
+def numbered_categories(table: Any) -> list[str]:
+    """The categorical columns of a pandas frame whose levels are numbers."""
+    if not hasattr(table, "iloc") or table.ndim != 2:
+        return []
+    columns = zip(unique_names(table.columns), table.dtypes, strict=True)
+    return [name for name, dtype in columns if dtype.name == "category" and dtype.categories.dtype.kind in "iuf"]
+
+
+def complete_records(
+    records: list[dict[str, Any]], names: list[str], loose: list[str], optional: str | None = None
+) -> pl.DataFrame:
+    """JSON records as a frame of `names`. Unless it is `loose`, each must be there, though it may be null."""
     try:
         columns = [[record[name] for record in records] for name in names]
     except KeyError:
         columns = [[] for _ in names]
         for row, record in enumerate(map(flattened, records)):
-            keys = {name_key(key): key for key in record}
+            by_key = {name_key(key): value for key, value in record.items()}
             for name, column in zip(names, columns, strict=True):
-                if name not in record and name_key(name) not in keys:
+                if name not in record and name_key(name) not in by_key and name not in loose:
                     raise RowError(row, f"has no column {name!r}") from None
-                column.append(record[name] if name in record else record[keys[name_key(name)]])
+                column.append(record[name] if name in record else by_key.get(name_key(name)))
     series = list(map(series_of, names, columns))
     for cells, column in zip(series, columns, strict=True):
-        if cells.dtype == pl.String and not {list, dict}.isdisjoint(map(type, column)):
+        if cells.dtype == pl.String and cells.name not in loose and not {list, dict}.isdisjoint(map(type, column)):
             row = [isinstance(value, list | dict) for value in column].index(True)
             raise RowError(row, f"has a list or an object in column {cells.name!r}, where one value is needed")
     if optional is not None and optional not in names:

@@ -1,5 +1,6 @@
 """Finding the header and the first data row among a file's first rows."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -18,7 +19,12 @@ class Layout(NamedTuple):
 
 
 def is_comment(row: Sequence[str]) -> bool:
-    return bool(row) and row[0].startswith("#") and not any(row[1:])
+    return bool(row) and row[0].startswith("#") and not any(row[1:]) and not is_numbered(row[0])
+
+
+def is_numbered(cell: str) -> bool:
+    """Such as an order's `#1001`, which is no comment."""
+    return bool(re.fullmatch(r"#[\w-]*\d[\w-]*", cell))
 
 
 def find_layout(rows: list[list[str]], header: bool | None = None, expected: Sequence[str] = ()) -> Layout:
@@ -34,7 +40,7 @@ def find_layout(rows: list[list[str]], header: bool | None = None, expected: Seq
         raise InputError(f"it has {width:,} columns, and the limit for text is {MOST_COLUMNS:,}; use a .npy file")
     usual = sorted(sum(map(bool, row)) for row in body)[len(body) // 2]
     wide = [i for i, row in enumerate(rows) if filled[i] > usual / 2 and len(row) >= width - (width > 2)]
-    value_columns = [place for place in range(width) if _mostly_values([row[place : place + 1] for row in body[:20]])]
+    value_columns = {place for place in range(width) if _mostly_values([row[place : place + 1] for row in body[:20]])}
 
     def is_labels(number: int) -> bool:
         cells = [cell for place in value_columns for cell in rows[number][place : place + 1] if not _is_missing(cell)]
@@ -43,7 +49,7 @@ def find_layout(rows: list[list[str]], header: bool | None = None, expected: Seq
     def with_header(number: int, first_row: int) -> Layout:
         below = rows[first_row] if first_row < len(rows) - 2 else []
         if first_row == number + 1 and below and is_labels(first_row) and not any(map(looks_like_value, below)):
-            if _is_units(below):
+            if _is_units(below) and not is_record(first_row):
                 return without_units(number)
         names = rows[number] + [""] * (width - len(rows[number]))
         if len(rows[number]) == width - 1 and all(row[-1] for row in body):  # as R writes row names
@@ -54,6 +60,23 @@ def find_layout(rows: list[list[str]], header: bool | None = None, expected: Seq
         warn(f"the row under the header ({', '.join(rows[number + 1])[:60]}) is taken as units, and skipped")
         return with_header(number, number + 2)
 
+    def without_header() -> Layout:
+        sparse = (i for i in range(wide[0]) if filled[i] and len(rows[i]) >= width)
+        is_data = (i for i in sparse if header is False or all(map(looks_like_value, filter(None, rows[i]))))
+        return Layout([generated_name(place) for place in range(width)], next(is_data, wide[0]))
+
+    def is_record(number: int) -> bool:
+        """Whether a row with words in place of numbers, just under another such row, is data all the same."""
+        row, upper = rows[number], rows[number - 1]
+        if len(set(upper) - {""}) < len(set(row) - {""}):
+            return False
+        later = (other for other in rows[number + 1 :] if other != row)
+        if any(not _is_missing(cell) and cell == its for other in later for cell, its in zip(row, other, strict=False)):
+            return True
+        words = {cell for place, cell in enumerate(row) if cell and place in value_columns}
+        has_text = any(cell for place, cell in enumerate(row) if place not in value_columns)
+        return has_text and not _is_units(row) and (number - 1 in named or len(words) == 1 < width - 1)
+
     keys = {name_key(name) for name in expected}
     named = [i for i in range(min(len(rows), 50)) if keys and 2 * len(keys & set(map(name_key, rows[i]))) > len(keys)]
     first_data = next(
@@ -63,18 +86,22 @@ def find_layout(rows: list[list[str]], header: bool | None = None, expected: Seq
     if header is False or (
         header is None and not named and expected and expected[0].startswith("column_") and not above
     ):
-        return Layout([generated_name(place) for place in range(width)], wide[0])
+        return without_header()
     if not above:
         if header or named or _is_header(rows[wide[0]], [rows[i] for i in wide[1:]], value_columns):
             return with_header(start := (named or wide)[0], start + 1)
-        return Layout([generated_name(place) for place in range(width)], wide[0])
+        return without_header()
 
+    while len(above) > 1 and above[-2] == above[-1] - 1 and is_record(above[-1]):
+        above.pop()
     last = above[-1]
     if len(above) > 1 and above[-2] == last - 1:  # a row of groups above the names, or of units below them
         upper, lower = ({cell for cell in rows[i] if cell} for i in (last - 1, last))
         is_units = last - 1 in named or len(upper) > len(lower) or (len(upper) == len(lower) and _is_units(rows[last]))
         if is_units:
             return without_units(last - 1)
+        if len(upper) == len(lower):
+            warn(f"the row above the header ({', '.join(rows[last - 1])[:60]}) is taken as a title, and skipped")
     return with_header(last, last + 1)
 
 
@@ -97,11 +124,19 @@ def _is_units(row: list[str]) -> bool:
     return 2 * sum(len(cell) <= 4 or cell[0] in "([" for cell in row) > len(row) > 2
 
 
-def _is_header(row: list[str], below: list[list[str]], value_columns: list[int]) -> bool:
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "9", cell.lstrip("+-"))
+
+
+def _is_header(row: list[str], below: list[list[str]], value_columns: set[int]) -> bool:
     """For a first row with no words over columns of numbers."""
     if not value_columns:
         return not any(cell and cell in other[place : place + 1] for place, cell in enumerate(row) for other in below)
-    cells = [cell for place in value_columns for cell in row[place : place + 1] if cell]
+    cells = [cell for place, cell in enumerate(row) if cell and place in value_columns]
+    if len(below) >= 10 and len(set(cells)) == len(cells) > 1:  # such as wavelengths, months or "3M", over decimals
+        shapes = {place: _shape(cell) for place, cell in enumerate(row) if cell and place in value_columns}
+        if not any(shapes.get(place) == _shape(cell) for other in below for place, cell in enumerate(other)):
+            return True
     if len(cells) < 2 or not all(cell.isascii() and cell.isdigit() and len(cell) < 6 for cell in cells):
         return False
     first = int(cells[0])  # numbered columns, or years

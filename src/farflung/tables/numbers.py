@@ -10,10 +10,14 @@ import polars as pl
 from farflung.arrays import Array
 from farflung.tables.cells import tidy_text
 
+BOUND = r"[<>≤≥]=?\s*"  # a value beyond what an instrument can tell counts as that limit
+SPAN = "h:m:s"  # the unit of lengths of time, which are read as seconds
+
 _DECORATION = r"(?:r|us|a|c)\$|[\p{Sc}%]|\b(?:usd|eur|gbp|chf|jpy|cad|aud|inr|kr|zł)\b"
 _GRAMMAR = r"^[+-]?(?:(?:[1-9]\d{{0,2}}(?:{group}\d\d)*(?:{group}\d{{3}})+|\d+)(?:{mark}\d*)?|{mark}\d+)(?:e[+-]?\d+)?$"
 _MARKS = {"point": (r"[, '’]", r"\."), "comma": (r"[. '’]", ",")}
-_UNIT = r"^[^\pL]*\d\s*([\pL°][\pL°/]{0,7}[23]?)$"
+_CLOCKED = r"^(?:([0-9]+):)?([0-9]+):([0-5][0-9](?:\.[0-9]+)?)$"
+_UNIT = r"^[^\pL]*\d\s*(%|[\pL°][\pL°/]{0,7}[23]?)$"
 
 
 class Readings(NamedTuple):
@@ -55,8 +59,13 @@ def read_numbers(column: pl.Series, unit: str = "") -> Readings:
     text = tidy_text(distinct)
     bare = text.str.strip_suffix(unit).str.replace_all(_DECORATION, "").str.replace_all("[−–]", "-").str.strip_chars()
     bare = bare.str.replace(r"^\(\s*(.*?)\s*\)$", "-$1").str.replace(r"^([^-]+?)\s*-$", "-$1")
-    bare = bare.str.replace(r"^([+-])\s+", "$1")
+    bare = bare.str.replace(r"^([+-])\s+", "$1").str.replace(f"^{BOUND}", "")
     places = column.fill_null("").replace_strict(distinct, np.arange(len(distinct)), return_dtype=pl.Int64).to_numpy()
+
+    if unit == SPAN:
+        hours, minutes, seconds = text.str.extract_groups(_CLOCKED).struct.unnest().cast(pl.Float64)
+        spans = (3600 * hours.fill_null(0) + 60 * minutes + seconds).to_numpy()[places]
+        return Readings(spans, spans, text.is_null().to_numpy()[places])
 
     def reading(group: str, mark: str) -> Array:
         valid = bare.str.contains(_GRAMMAR.format(group=group, mark=mark) + "|^[+-]?inf(inity)?$").fill_null(False)
@@ -67,11 +76,19 @@ def read_numbers(column: pl.Series, unit: str = "") -> Readings:
 
 
 def common_unit(column: pl.Series) -> str:
-    """The unit, such as "kg", that follows the numbers of a column, if there is just one."""
+    """The unit, such as "kg", that follows the numbers of a column, if nearly all have the same."""
     if column.dtype != pl.String:
         return ""
     units = tidy_text(column.unique()).str.extract(_UNIT).drop_nulls()
-    return units[0] if len(units) > 2 and units.n_unique() == 1 else ""
+    if (units == "%").any():
+        return "%"
+    usual = units.mode().sort().head(1).to_list()
+    return usual[0] if len(units) > 2 and (units == usual[0]).sum() > 0.9 * len(units) else ""
+
+
+def is_clocked(text: pl.Series) -> bool:
+    """Whether most of some tidy cells look like 1:05 or 12:01:05."""
+    return text.str.contains(_CLOCKED).sum() > 0.9 * len(text)
 
 
 def looks_like_value(cell: str) -> bool:

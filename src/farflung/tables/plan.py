@@ -28,6 +28,7 @@ class Choices:
     ignore: Sequence[str] | None = None
     id: str | None = None
     categories: Sequence[str] | None = None
+    numbers: Sequence[str] | None = None
     scale: str = "robust"
     weights: Mapping[str, float] | None = None
     decimal: Any = None
@@ -47,6 +48,10 @@ class Choices:
         return Spelling(decimal=self.decimal, dates=self.dates)
 
 
+def as_names(given: Any) -> list[str]:
+    return [] if given is None else [given] if isinstance(given, str) else list(given)
+
+
 def require_column(name: object, names: list[str]) -> str:
     if (found := find_name(str(name), names)) is None:
         raise InputError(f"there is no column {name!r}; the columns are {shorten(', '.join(names), 300)}")
@@ -59,6 +64,7 @@ class Plan:
     weights: dict[str, float] = field(default_factory=dict)
     id: str | None = None  # the column that names the rows
     scale: str = "none"
+    loose: list[str] = field(default_factory=list)  # columns that the training JSON left out at times, or had lists in
 
     @staticmethod
     def as_they_are(names: list[str]) -> "Plan":
@@ -71,16 +77,18 @@ class Plan:
         names = sample.columns
 
         def named(given: Any) -> list[str]:
-            given = [] if given is None else [given] if isinstance(given, str) else given
-            return [require_column(name, names) for name in given]
+            return [require_column(name, names) for name in as_names(given)]
 
         wanted, ignored, id, categories = map(named, (choices.columns, choices.ignore, choices.id, choices.categories))
         weights = dict(zip(named(choices.weights), map(float, (choices.weights or {}).values()), strict=True))
         ignored += [name for name, weight in weights.items() if weight == 0]
         surveys = {name: Survey(sample[name], rows or len(sample)) for name in names if name not in ignored + id}
         roles = dict.fromkeys(names, "ignored") | dict.fromkeys(id, "identifier")
+        numbers, has_header = named(choices.numbers), names[1:2] not in ([], [generated_name(1)])
         for name, survey in surveys.items():
-            role = "category" if name in categories else survey.role(name == names[0])
+            if name in numbers and survey.readings is None:
+                raise InputError(f"column {name!r} does not hold numbers")
+            role = "number" if name in numbers else "category" if name in categories else survey.role(has_header)
             if name in wanted + list(weights) and role in ("identifier", "free text"):
                 role = "category" if survey.readings is None else "number"
             roles[name] = role if not wanted or name in wanted or role == "identifier" else "ignored"

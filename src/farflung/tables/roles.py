@@ -13,7 +13,16 @@ from farflung.errors import InputError
 from farflung.tables.cells import Spelling, generated_name, shorten, tidy_text
 from farflung.tables.columns import Category, Column, Date, Number, ambiguous_number, level_of, on_clock
 from farflung.tables.dates import DAY, looks_like_dates, read_dates
-from farflung.tables.numbers import Readings, common_unit, plain_numbers, read_numbers, show_number
+from farflung.tables.numbers import (
+    BOUND,
+    SPAN,
+    Readings,
+    common_unit,
+    is_clocked,
+    plain_numbers,
+    read_numbers,
+    show_number,
+)
 from farflung.tables.scaling import centre_and_spread
 
 _ID_WORDS = {"id", "uuid", "guid", "key", "identifier"}
@@ -21,7 +30,10 @@ _CODE_WORDS = _ID_WORDS | {"code", "zip", "zipcode", "postcode", "phone", "iban"
 _NUMBERING_WORDS = {"no", "nr", "number", "ref", "reference"}
 _TEXT_WORDS = {"comment", "comments", "note", "notes", "remark", "remarks"}
 _TIME_WORDS = {"date", "time", "timestamp", "ts", "datetime", "at", "epoch", "day", "when"}
-_DATES_AS_NUMBERS = ((36_000, 50_000), (1.9e7, 2.1e7), (1e9, 2.5e9), (1e12, 2.5e12))
+_SPAN_WORDS = {"duration", "dur", "elapsed", "length", "lap", "pace", "wait", "delay"}
+_INDEX_NAME = r"index|row|unnamed: 0|__index_level_\d+__"
+_ADDRESS = r"^(?:(?:1?\d?\d|2[0-4]\d|25[0-5])(?:\.|$)){4}$"
+_PAST_MIDNIGHT = r"^(\d{3,}|[3-9]\d|2[5-9]):|^24:[0:]*[1-9]"
 _YEAR = 365 * DAY
 
 
@@ -58,9 +70,19 @@ class Survey:
                 return Readings(values, np.full(len(values), np.nan), np.isnan(values))
         elif len(self.text) > 2000:  # spare a long column of words the full treatment
             some = self.text.gather_every(len(self.text) // 1000)
-            if read_numbers(some, common_unit(some)).is_stray.mean() > 0.75:
+            if not is_clocked(some) and read_numbers(some, common_unit(some)).is_stray.mean() > 0.75:
                 return None
-        self.unit = common_unit(self.cells)
+        if len(self.text) and self.text.str.contains(_ADDRESS).all():
+            return None
+        if self.text.str.contains(f"^{BOUND}").any() and self.text.n_unique() <= 12:  # bands, such as "<50" and ">=50"
+            return None
+        if is_clocked(self.text):  # times of day, unless they are short, pass 24 hours or are named as spans
+            is_short = self.text.str.contains("^0+:").sum() > 0.8 * len(self.text)
+            if not (is_short or self.last_word in _SPAN_WORDS or self.text.str.contains(_PAST_MIDNIGHT).any()):
+                return None
+            self.unit = SPAN
+        else:
+            self.unit = common_unit(self.cells)
         readings = read_numbers(self.cells, self.unit)
         strays, given = np.count_nonzero(readings.is_stray), np.count_nonzero(~readings.is_blank)
         many_values = len(np.unique(readings.under("point"))) > 12
@@ -76,10 +98,10 @@ class Survey:
         counts = {mark: np.count_nonzero(readings.only(mark)) if readings else 0 for mark in ("point", "comma")}
         return {mark for mark, count in counts.items() if count > sum(counts.values()) / 10}
 
-    def role(self, is_first: bool) -> str:
+    def role(self, has_header: bool) -> str:
         if self.readings is not None:
-            return self._role_of_numbers(self.readings.under("point"), is_first)
-        if looks_like_dates(self.cells):
+            return self._role_of_numbers(self.readings.under("point"), has_header)
+        if self.last_word != "version" and looks_like_dates(self.cells):
             day_first, month_first, is_blank = read_dates(self.cells)
             if np.count_nonzero(~np.isnan(np.fmax(day_first, month_first))) > 0.6 * np.count_nonzero(~is_blank):
                 return "date"
@@ -94,15 +116,11 @@ class Survey:
             return "identifier" if words < 2 else "free text"
         return "category"
 
-    def _role_of_numbers(self, values: Array, is_first: bool) -> str:
+    def _role_of_numbers(self, values: Array, has_header: bool) -> str:
         values = values[np.isfinite(values)]
         if not len(values):
             return "empty"
-        if (
-            self.last_word in _TIME_WORDS
-            and any(low < np.median(values) < high for low, high in _DATES_AS_NUMBERS)
-            and np.ptp(np.quantile(values, [0.05, 0.95])) < np.median(values) / 4
-        ):
+        if self.last_word in _TIME_WORDS and self._counts_time(values):
             return "date"
         if (values % 1).any() or values.min() < 0:
             return "number"
@@ -113,11 +131,23 @@ class Survey:
             return "identifier" if is_varied else "category"
         is_counter = all_differ and distinct >= 8 and np.ptp(values) < 1.05 * self.table_rows
         is_serial = distinct > 0.9 * len(values) > 8 and (
-            (values.min() >= 1e11 and values.max() < 10 * values.min())
-            or (is_first and self.cells.name == generated_name(0) and np.median(values) >= 1e5)
+            (values.min() >= 1e11 and len(f"{values.min():.0f}") == len(f"{values.max():.0f}"))
+            or (self.cells.name == generated_name(0) and (has_header or np.median(values) >= 1e5))
         )
-        is_numbering = is_varied and (self.last_word in _NUMBERING_WORDS or self.cells.name.lower() in ("index", "row"))
+        is_named_so = self.last_word in _NUMBERING_WORDS and (all_differ or self.cells.name != "NO")  # or it is the gas
+        is_numbering = is_varied and (is_named_so or re.fullmatch(_INDEX_NAME, self.cells.name.lower()))
         return "identifier" if is_counter or is_serial or is_numbering else "number"
+
+    def _counts_time(self, values: Array) -> bool:
+        """Whether numbers under a name such as `time` are dates, which `response_time` or `sales_per_day` are not."""
+        median = np.median(values)
+        if np.ptp(np.quantile(values, [0.05, 0.95])) >= median / 4:
+            return False
+        if 36_000 < median < 50_000:  # a spreadsheet's day numbers
+            return self.last_word not in ("day", "time") or self.cells.name.lower() == self.last_word
+        if 1.9e7 < median < 2.1e7:  # such as 20240131
+            return bool(np.mean((values % 100 <= 31) & (values // 100 % 100 <= 12)) > 0.9)
+        return bool(1e9 < median < 2.5e9 or 1e12 < median < 2.5e12)
 
     def as_number(self, scale: str, spelling: Spelling, marks_elsewhere: set[str], comma_separated: bool) -> Column:
         readings, name = self.readings, self.cells.name
@@ -161,7 +191,9 @@ class Survey:
             .sort("len", "signature", descending=True, maintain_order=True)
         )
         role = "constant" if len(levels) == 1 else "category"
-        return Category(self.cells.name, role, levels["cell"].to_list(), levels["len"].to_list())
+        return Category(
+            self.cells.name, role, levels["cell"].to_list(), levels["len"].to_list(), self.table_rows > len(self.cells)
+        )
 
     def as_date(self, spelling: Spelling) -> Column:
         day_first, month_first = (np.count_nonzero(np.isnan(reading)) for reading in read_dates(self.cells)[:2])

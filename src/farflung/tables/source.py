@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,10 @@ from farflung import progress
 from farflung.arrays import Array, require_memory
 from farflung.checks import require_two_rows, warn
 from farflung.tables.cells import Spelling, tidy
-from farflung.tables.formats import File, Reading, files_at
-from farflung.tables.frames import as_frame
-from farflung.tables.plan import Choices, Plan
+from farflung.tables.folders import files_at
+from farflung.tables.formats import File, Reading
+from farflung.tables.frames import as_frame, numbered_categories
+from farflung.tables.plan import Choices, Plan, as_names
 
 _ADVICE = "Use --cluster local, which works through it in parts."
 _KEPT_BYTES = 1 << 26
@@ -44,14 +46,20 @@ def compact(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.read_ipc(frame.write_ipc(None, compat_level=pl.CompatLevel.oldest()).getvalue()) if frame.width else frame
 
 
-def _without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:
-    def is_empty(name: str) -> pl.Expr:
-        cell = pl.col(name) if not name.startswith("^") and name != "*" else pl.nth(frame.columns.index(name))
-        return cell.str.strip_chars().fill_null("") == "" if frame.schema[name] == pl.String else cell.is_null()
+def _without_fillers(frame: pl.DataFrame) -> pl.DataFrame:
+    """Without empty rows, and the header again where files were joined."""
 
-    if not frame.width or not frame.select(is_empty(frame.columns[0]).any()).item():
-        return frame
-    return frame.filter(~pl.all_horizontal(map(is_empty, frame.columns)))
+    dtypes = frame.dtypes
+
+    def holds(place: int, text: str) -> pl.Expr:
+        if dtypes[place] == pl.String:
+            return pl.nth(place).str.strip_chars().fill_null("") == text
+        return pl.nth(place).is_null() & (text == "")
+
+    for filler in [[""] * frame.width, frame.columns][: frame.width]:
+        if frame.select(holds(0, filler[0]).any()).item():
+            frame = frame.filter(~pl.all_horizontal(holds(place, text) for place, text in enumerate(filler)))
+    return frame
 
 
 def _without_total(frame: pl.DataFrame) -> pl.DataFrame:
@@ -66,27 +74,38 @@ def _without_total(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _tidy_batches(file: File) -> Iterator[pl.DataFrame]:
     previous = None
-    for frame in map(_without_empty_rows, file.batches()):
+    for frame in map(_without_fillers, file.batches()):
         if previous is not None and len(frame):
             yield previous
         previous = frame if previous is None or len(frame) else previous
     yield pl.DataFrame() if previous is None else _without_total(previous)
 
 
-def plan_for(sample: pl.DataFrame, choices: Choices, rows: int, comma_separated: bool) -> Plan:
+def plan_for(sample: pl.DataFrame, choices: Choices, rows: int, first: File | None) -> Plan:
+    """`first` is the table's first file, once it has been read."""
     require_two_rows(rows)
-    return Plan.make(sample, choices, rows, comma_separated)
+    plan = Plan.make(sample, choices, rows, first is not None and first.comma_separated)
+    if first is not None and first.may_lack_columns:
+        plan.loose = [name for name in plan.names if _is_loose(sample[name])]
+    return plan
+
+
+def _is_loose(cells: pl.Series) -> bool:
+    return cells.has_nulls() or (cells.dtype == pl.String and cells.str.starts_with("[").any())
 
 
 class Source:
-    def __init__(self, table: list[File] | pl.DataFrame) -> None:
-        self.files = table if isinstance(table, list) else []
+    def __init__(self, table: list[File] | pl.DataFrame, categories: Sequence[str] = ()) -> None:
+        """`categories` are columns that the table itself declares to be such."""
+        self.files, self.categories = table if isinstance(table, list) else [], categories
         self._kept = None if isinstance(table, list) else [table]
 
     @staticmethod
     def of(table: Any) -> "Source":
         """From a path, or from a table in memory."""
-        return Source(files_at(Path(table), Reading()) if isinstance(table, str | os.PathLike) else as_frame(table))
+        if isinstance(table, str | os.PathLike):
+            return Source(files_at(Path(table), Reading()))
+        return Source(as_frame(table), numbered_categories(table))
 
     def batches(self, names: list[str] | None = None) -> Iterator[tuple[int, pl.DataFrame]]:
         """Each batch, after the number of its first row. JSON gets nulls for any of `names` that it lacks."""
@@ -136,7 +155,8 @@ class Source:
             require_memory(sum(8.0 * rows * columns for rows, columns in shapes), "This table", _ADVICE)
         rows, sample = self._survey
         self._survey = rows, sample.clear()
-        return plan_for(sample, choices, rows, any(file.comma_separated for file in self.files[:1]))
+        choices = replace(choices, categories=[*as_names(choices.categories), *self.categories])
+        return plan_for(sample, choices, rows, next(iter(self.files), None))
 
     def encode(self, plan: Plan, spelling: Spelling) -> Array:
         require_memory(len(self) * (13.0 * plan.width + 40), f"A table of {len(self):,} rows", _ADVICE)
