@@ -54,3 +54,15 @@ def test_no_escape_sequence_reaches_the_terminal(tmp_path):
     os.close(terminal)
     assert "\\x1b]0;title\\x07[red]" in shown
     assert "\x1b]" not in shown
+
+
+@pytest.mark.parametrize("name", ["o.csv", "o.xlsx", "o.parquet", "o.jsonl", "model"])
+def test_a_full_disk_leaves_the_old_file(name, run, tmp_path):
+    resource = pytest.importorskip("resource")
+    (tmp_path / "t.csv").write_text("x\n" + "".join(f"{number**0.5}\n" for number in range(3000)))
+    arguments = ["fit", "t.csv"] if name == "model" else ["detect", "t.csv", "--top", 3000]
+    assert run(*arguments, "-o", name).status == 0
+    before = (tmp_path / name).read_bytes()
+    full = run(*arguments, "-o", name, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000)))
+    assert full.status == 1 and "too large" in full.err
+    assert (tmp_path / name).read_bytes() == before and len(list(tmp_path.iterdir())) == 2

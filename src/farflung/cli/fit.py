@@ -52,7 +52,7 @@ def fit(
     learned = model.learned
     say(
         f"Saved {output}: {detector.name}, k={learned.k}, keeps {len(model.rows):,} of {model.n_trained:,} rows. "
-        f"It flags {len(learned.outliers):,} of those, at a threshold of {learned.cut.threshold:.6g}."
+        f"The threshold, {learned.cut.threshold:.6g}, flags {len(learned.outliers):,}."
     )
     if "extra_alarm_rate" in learned.facts:
         say(f"It should flag about {learned.facts['extra_alarm_rate']:.2%} of new rows that the whole table would not.")

@@ -2,6 +2,7 @@
 
 import datetime
 import gzip
+import io
 import math
 from collections.abc import Iterable
 from pathlib import Path
@@ -65,7 +66,8 @@ def _parquet(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
 def _excel(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
     import xlsxwriter
 
-    with xlsxwriter.Workbook(stream, {"in_memory": True}) as book:
+    zipped = io.BytesIO()  # the library leaves its archive open if a write fails
+    with xlsxwriter.Workbook(zipped, {"in_memory": True}) as book:
         sheet, line = book.add_worksheet("outliers"), 0
         sheet.freeze_panes(1, 0)
         for frame in frames:
@@ -87,6 +89,7 @@ def _excel(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
                         )
                 line += 1
         sheet.autofit()
+    stream.write(zipped.getbuffer())
 
 
 _WRITERS: dict[str, Any] = {
