@@ -11,7 +11,8 @@ import numpy as np
 from farflung.arrays import Array
 from farflung.methods.graph import Graph
 from farflung.methods.graph_method import GraphMethod
-from farflung.search import Members, Neighborhoods, kernel, measure_from, open_members
+from farflung.search import Members, Neighborhoods, inline, kernel, measure_from, open_members
+from farflung.search.simd import DOUBLES, bits, first_bit, load, lower_of, lowest, repeat, store, where
 
 
 @dataclass(kw_only=True)
@@ -24,6 +25,22 @@ class COF(GraphMethod):
         chaining = graph.among_neighbors(_chaining_distances, graph.pile_spacing, graph.k)
         known = graph.learned("chaining", lambda: np.where(graph.kth > 0, chaining, graph.pile_spacing))
         return graph.on_piles(1, chaining / graph.each(lambda part: part.means_at(known)))
+
+
+@inline
+def _shortest_link(links: Array, left: Array, distances: Array, size: int) -> tuple[int, float]:
+    """Bring the links up to date with the distances from the chain's newest row, and find the first shortest."""
+    least = repeat(np.inf, DOUBLES)
+    for start in range(0, size, DOUBLES):
+        shorter = lower_of(load(links, (start,), DOUBLES), load(distances, (start,), DOUBLES))
+        shorter = where(load(left, (start,), DOUBLES) > 0, shorter, np.inf)
+        store(links, (start,), shorter)
+        least = lower_of(shorter, least)
+    shortest, nearest = lowest(least), 0
+    for start in range((size - 1) // DOUBLES * DOUBLES, -1, -DOUBLES):
+        found = bits(load(links, (start,), DOUBLES) <= shortest)
+        nearest = start + first_bit(found) if found else nearest
+    return nearest, shortest
 
 
 @kernel
@@ -41,22 +58,18 @@ def _chaining_distances(
     for query in range(start, stop):
         size, unit = open_members(members, lists, query)
         rows = 0.0
+        store(left, ((size - 1) // DOUBLES * DOUBLES,), repeat(0.0, DOUBLES))
         for member in range(size):
             edge = members.edges[member]
-            links[member] = lists.distances[edge]
+            links[member] = members.distances[member] = lists.distances[edge]
             left[member] = min(lists.copies[edge], k) if pile_spacing[lists.positions[edge]] else lists.copies[edge]
             rows += left[member]
         average, to_go, share = 0.0, rows, 2 / (rows * (rows + 1))
         while to_go:
-            nearest, shortest = 0, np.inf
-            for member in range(size):
-                nearest = member if links[member] < shortest else nearest
-                shortest = min(shortest, links[member])
+            nearest, shortest = _shortest_link(links, left, members.distances, size)
             average += to_go * share * shortest
             to_go -= 1
             left[nearest] -= 1
             measure_from(members, lists, query, nearest, size, unit)
             members.distances[nearest] = pile_spacing[lists.positions[members.edges[nearest]]]
-            for member in range(size):
-                links[member] = min(links[member], members.distances[member]) if left[member] else np.inf
         averages[query] = average

@@ -165,7 +165,7 @@ class Graph:
         def job(part: Neighborhoods) -> Array:
             values = np.empty(len(part.queries))
             for members, start, stop in self.index.members(part):
-                kernel(members, part, start, stop, values, np.empty((2, len(members.edges))), *arguments)
+                kernel(members, part, start, stop, values, np.empty((2, len(members.distances))), *arguments)
             return values
 
         return self.each(job)
