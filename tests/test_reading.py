@@ -154,6 +154,15 @@ def test_a_far_stray_cell_in_a_workbook_is_refused(tmp_path):
         farflung.detect(tmp_path / "t.xlsx")
 
 
+@pytest.mark.parametrize(
+    "form", ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%d.%m.%Y %H:%M:%S", "%b %d %Y %I:%M:%S %p"]
+)
+def test_written_moments_equal_typed_ones(form):
+    moments = pl.from_epoch(pl.Series("at", np.random.default_rng(0).integers(1.6e9, 1.7e9, 300))).scatter(7, None)
+    expected = farflung.TableEncoder().fit_transform(moments.to_frame())
+    assert_allclose(farflung.TableEncoder().fit_transform(moments.dt.strftime(form).to_frame()), expected, rtol=1e-12)
+
+
 def test_numpy_files(tmp_path):
     X = random.normal(size=(60, 3))
     np.save(tmp_path / "x.npy", np.asfortranarray(X))

@@ -95,17 +95,6 @@ def find(source: Source, choices: Choices, method: Method) -> Findings:
     peers = _with_other_copies(index, ranking.top.indices, ranking.peers(rows[ranking.top.indices]))
     involved = np.unique(np.concatenate([ranking.top.indices, *peers]))
     sample = np.sort(np.random.default_rng(0).choice(len(rows), min(len(rows), SAMPLE_ROWS), replace=False))
-    cells, numbers = source.take(involved), rows[involved]
-    return Findings(
-        method,
-        plan,
-        len(rows),
-        ranking.top,
-        ranking.k,
-        peers,
-        involved,
-        cells,
-        numbers,
-        rows[sample],
-        ranking.score_rows(sample),
-    )
+    top, k, numbers, scores = ranking.top, ranking.k, (rows[involved], rows[sample]), ranking.score_rows(sample)
+    del rows, index, ranking  # reading the cells again takes memory too
+    return Findings(method, plan, len(source), top, k, peers, involved, source.take(involved), *numbers, scores)

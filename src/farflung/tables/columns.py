@@ -89,12 +89,12 @@ class Number(Column):
 
     def read(self, cells: pl.Series, spelling: Spelling) -> tuple[Array, Array | None]:
         """The values, NaN where missing, and which cells were unreadable."""
-        decimal = spelling.decimal or self.decimal
-        if cells.dtype == pl.Boolean:
+        decimal, dtype = spelling.decimal or self.decimal, cells.dtype
+        if dtype.is_numeric() or dtype == pl.Boolean:
             return plain_numbers(cells), None
-        if cells.dtype.is_numeric() or (cells.dtype == pl.String and decimal == "point"):
+        if dtype == pl.String and decimal == "point":
             values = plain_numbers(cells)
-            if cells.dtype.is_numeric() or np.count_nonzero(np.isnan(values)) == cells.null_count():
+            if np.count_nonzero(np.isnan(values)) == cells.null_count():
                 return values, None
         readings = read_numbers(cells, self.unit)
         other = "comma" if decimal == "point" else "point"

@@ -47,6 +47,8 @@ class Readings(NamedTuple):
 
 def plain_numbers(column: pl.Series) -> Array:
     """The cells that are numbers as programs write them, and NaN for the rest."""
+    if column.dtype in (pl.Int64, pl.Float64):  # NumPy's cast is quicker to call
+        return column.to_numpy().astype(np.float64, copy=False)
     return column.cast(pl.Float64, strict=False).to_numpy()
 
 
