@@ -69,6 +69,8 @@ FORMS = {
     "brackets": text(number=lambda value: f"({-value})" if value < 0 else value),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
+    "pounds in cp1252": text(number="£{}".format).encode("cp1252"),
     "latin-1": CLEAN.encode("latin-1"),
     "gzip": gzip.compress(CLEAN.encode()),
     "windows line ends": CLEAN.replace("\n", "\r\n"),

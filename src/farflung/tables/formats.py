@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO, cast
 
-import charset_normalizer
+import chardet
 import numpy as np
 import polars as pl
 
@@ -33,7 +33,8 @@ _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _OTHER_ARCHIVES = rb"PK\x03\x04|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf"
 _REMARKS = ("%", "#", "//", "```")
 _CELLS_A_BATCH = 1 << 21
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
+# A table has too little prose to tell one-byte code pages apart, so only the commonest is on the list.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp932", "gb18030"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,20 +206,8 @@ def is_read_whole(start: bytes) -> bool:
 
 
 def encoding_of(sample: bytes) -> str:
-    sample += b"\0" * (len(sample) % 2 if sample.endswith(b"\0\n") else 0)  # the rest of a UTF-16 line end
-    guesses = charset_normalizer.from_bytes(sample, threshold=1.0, cp_isolation=_ENCODINGS)
-    # A table has too little prose for the library's ranking by language, so among tidy readings the common ones win.
-    plausible = [
-        guess for guess in guesses if ("utf_16" in guess.encoding or "utf_32" in guess.encoding) == (b"\0" in sample)
-    ]
-    guess = min(
-        plausible or guesses,
-        key=lambda g: (g.encoding != "utf_8", g.chaos > 0.1, _ENCODINGS.index(g.encoding)),
-        default=None,
-    )
-    if guess is None:
-        raise InputError("it is not text in a common encoding; name one with --encoding")
-    return "utf_8_sig" if guess.encoding == "utf_8" else guess.encoding
+    guess = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS)
+    return (guess["encoding"] or "utf-8").lower()
 
 
 def json_record(line: str) -> dict[str, Any]:
