@@ -144,3 +144,14 @@ def test_an_unreadable_partition_is_named_and_nothing_is_written(client, folder,
         failed = run("detect", "parts", "-o", "out.csv", *options)
         assert failed.status == 1 and "2.parquet" in failed.err
         assert not (folder / "out.csv").exists()
+
+
+def test_partitions_are_matched_by_column_name(tmp_path):
+    frame = pl.DataFrame(np.random.default_rng(0).normal([1000, 0], size=(300, 2)), ["a", "b"])
+    frame[:290].write_csv(tmp_path / "1.csv")
+    frame[290:]["b", "a"].write_csv(tmp_path / "2.csv")
+    spread, model = dd.read_csv(str(tmp_path / "*.csv")), farflung.KNN().fit(frame)
+    assert farflung.top_outliers(spread, 3).scores == pytest.approx(farflung.top_outliers(frame, 3).scores)
+    assert model.p_value(spread).compute() == pytest.approx(model.p_value(frame), abs=0.01)
+    with pytest.raises(farflung.InputError, match="On Dask"):
+        farflung.detect(spread)

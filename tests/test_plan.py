@@ -132,6 +132,7 @@ def test_explain_on_plain_numbers():
         ("response_time", lambda x: 42_000 + 900 * x, 950_000),
         ("sales_per_day", lambda x: 42_000 + 900 * x, 950_000),
         ("lead", lambda x: f"{x:.2f}" if x > 0.3 else "<0.01", "9999"),
+        ("few", lambda x: "<1" if x < 0 else str(int(2 + x)), "950"),
         ("call", lambda x: f"0:{int(20 + 4 * x)}:10", "23:55:00"),
         ("race", lambda x: f"3:{int(30 + 4 * x)}", "27:17"),
         ("NO", lambda x: int(300 + 40 * x), 9000),

@@ -218,6 +218,11 @@ DECIMALS = "".join(f"{a:.2f},{b:.2f},{c:.2f}\n" for a, b, c in random.normal(9, 
         ("who,city,amount\nAlice,Paris,pending\n" + "Bob,Rome,5\nEve,Bern,7\n" * 15, ["who", "city", "amount"], 31),
         ("9999,,\n" + DECIMALS, ["column_1", "column_2", "column_3"], 31),
         ("400,410,420\n" + DECIMALS, ["400", "410", "420"], 30),
+        ("25,900,7\n" + DECIMALS, ["column_1", "column_2", "column_3"], 31),
+        ("land,2023,2020\n" + "a,500,7\nb,9,80\n" * 15, ["land", "2023", "2020"], 30),
+        ("site,pb,cd\nS0,ND,ND\n" + "S1,5,7\nS2,9,8\n" * 15, ["site", "pb", "cd"], 31),
+        ("name,mark\nAnn,absent\n" + "Bob,5\nEve,7\n" * 15, ["name", "mark"], 31),
+        ("#v1 from the rig\na b c\n#1 2 3\n" + DECIMALS.replace(",", " "), ["a", "b", "c"], 30),
         ("1M,3M,1Y\n" + DECIMALS, ["1M", "3M", "1Y"], 30),
         ("^a$,*,b\n" + DECIMALS, ["a$", "*", "b"], 30),
     ],
@@ -232,7 +237,17 @@ def test_a_folder_gives_its_partition_keys_and_not_its_leftovers(tmp_path):
     for name in ("shop=a/t.csv", "shop=b%20c/t.csv", "shop=a/t.csv.bak", ".checkpoints/t.csv", "_temporary/t.csv"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("x,y,z\n" + DECIMALS)
+    (tmp_path / "empty.csv").touch()
     assert sorted(farflung.detect(tmp_path, 999)["shop"]) == ["a"] * 30 + ["b c"] * 30
+    assert len(farflung.detect(tmp_path / "**" / "*.csv", 999)) == 60
+
+
+def test_files_whose_types_differ_are_one_table(tmp_path):
+    frame = pl.DataFrame(ROWS, HEADER, orient="row").cast({"day": pl.Datetime})
+    frame[:20].write_parquet(tmp_path / "a.parquet")
+    frame[20:58].with_columns(pl.col("day").dt.replace_time_zone("UTC")).write_parquet(tmp_path / "b.parquet")
+    frame[58:].with_columns(day=np.nan).write_parquet(tmp_path / "c.parquet")
+    assert_allclose(ranking(tmp_path), ranking(frame.with_columns(frame["day"].scatter([58, 59], None))))
 
 
 @settings(max_examples=150)

@@ -111,7 +111,11 @@ class Detector(OutlierMixin, BaseEstimator):
         A solving set knows it only for the rows that it flags, and gives 1 for the others. `return_is_bound` also
         returns which those are.
         """
-        p_values, is_bound = self._fitted().p_values(self.outlier_score(X))
+        model, scores = self._fitted(), self.outlier_score(X)
+        if is_on_dask(X):
+            from farflung.cluster.lazy import lazy_p_values
+
+        p_values, is_bound = lazy_p_values(model, scores) if is_on_dask(X) else model.p_values(scores)
         return (p_values, is_bound) if return_is_bound else p_values
 
     def explain(self, X: Any) -> list[str]:

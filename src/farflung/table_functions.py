@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from farflung.checks import is_on_dask
 from farflung.detection import OWN_COLUMNS, find
 from farflung.errors import InputError
 from farflung.evaluation import DEFAULT_KS, DEFAULT_METHODS, Evaluation, evaluate_source
@@ -31,7 +32,7 @@ def _source(table: Any, report: PathLike | None) -> tuple[Source, str]:
 
 def _named_by_index(table: Any, choices: Choices) -> tuple[Any, Choices]:
     """A pandas frame whose index has a name, with that as its identifier column."""
-    name = table.index.name if hasattr(table, "iloc") else None
+    name = table.index.name if hasattr(table, "iloc") and not is_on_dask(table) else None
     if not isinstance(name, str) or name in table.columns or choices.id is not None:
         return table, choices
     return table.reset_index(), replace(choices, id=name)

@@ -35,7 +35,14 @@ def blocks_of(table: Any) -> list[Delayed]:
     """The partitions of a Dask array or data frame."""
     if table.ndim != 2:
         raise InputError(f"expected a table of rows and columns, got a Dask collection of {table.ndim} dimensions")
-    return list(table.to_delayed() if hasattr(table, "columns") else table.rechunk({1: -1}).to_delayed().ravel())
+    if hasattr(table, "columns"):
+        return [delayed(_in_order)(block, list(table.columns)) for block in table.to_delayed()]
+    return list(table.rechunk({1: -1}).to_delayed().ravel())
+
+
+def _in_order(block: Any, columns: list[Any]) -> Any:
+    """Dask leaves each partition's columns as its file had them."""
+    return block if list(block.columns) == columns else block[columns]
 
 
 def _client() -> Any:

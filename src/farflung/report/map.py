@@ -19,7 +19,7 @@ def _pulled_in(rows: Array, n_sampled: int) -> Array:
     ordinary = sizes[:n_sampled][sizes[:n_sampled] > 0]
     unit = max(np.median(ordinary) if len(ordinary) else sizes.max(), sizes.max() * 1e-300)
     radii = np.log1p(np.log1p(sizes / unit / 4))
-    return gaps / np.where(sizes > 0, sizes, 1) * radii
+    return (gaps / np.where(sizes > 0, sizes, 1) * radii).round(12)  # plotly cannot scale an axis of 1e-310
 
 
 def _directions(rows: Array, n_sampled: int) -> Array:

@@ -12,7 +12,7 @@ from farflung.arrays import Array
 from farflung.errors import RowError
 from farflung.tables.cells import MISSING, Spelling, shorten, tidy
 from farflung.tables.dates import DAY, read_dates
-from farflung.tables.numbers import plain_numbers, read_numbers, show_number
+from farflung.tables.numbers import in_percent, plain_numbers, read_numbers, show_number
 
 # Beyond this many spreads a value counts by its logarithm, or all other rows would tie as its neighbours.
 _WILD = 1e5
@@ -80,6 +80,7 @@ class Number(Column):
     unit: str = ""
     missing: list[float] = field(default_factory=list)  # numbers that mean "missing"
     strays: list[str] = field(default_factory=list)  # words that the training table had among its numbers
+    is_share: bool = False  # it was written from 0 to 1, so that 25% means 0.25
 
     kind = "number"
 
@@ -105,11 +106,7 @@ class Number(Column):
         if unreadable.any() and self.strays:
             unreadable &= ~cells.cast(pl.String).is_in(self.strays).fill_null(False).to_numpy()
         values = readings.under(decimal)
-        if self.unit != "%" and abs(self.median) <= 1:  # a column of shares, since saved as percentages
-            values = np.where(
-                cells.cast(pl.String).str.contains(r"%\s*$").fill_null(False).to_numpy(), values / 100, values
-            )
-        return values, unreadable
+        return np.where(in_percent(cells), values / 100, values) if self.is_share else values, unreadable
 
     def encode(self, cells: pl.Series, spelling: Spelling) -> Encoded:
         values, unreadable = self.read(cells, spelling)

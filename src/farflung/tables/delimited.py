@@ -46,6 +46,7 @@ class Dialect:
     names: list[str]
     quote: str = '"'
     comment: str = "#"
+    numbered: bool = True  # whether `#12` may start a row
 
     def split(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
         """Each record's cells, after the number of lines read so far."""
@@ -63,7 +64,7 @@ class Dialect:
 
     def _is_remark(self, cells: list[str]) -> bool:
         is_odd = self.separator == SPACES or is_comment(cells) or 0 < len(self.names) != len(cells)
-        return is_odd and not is_numbered(cells[0])
+        return is_odd and not (self.numbered and is_numbered(cells[0]))
 
     def problem(self, cells: list[str]) -> str | None:
         if len(cells) < len(self.names) or any(cells[len(self.names) :]):
@@ -129,6 +130,7 @@ def find_dialect(
     if lines and (declared := re.fullmatch(r"sep=(.)\s*", lines[0])):
         separator, lines = separator or declared[1], ["\n", *lines[1:]]
     dialect = Dialect(separator or _separator(lines), [])
+    dialect.numbered = dialect.separator != SPACES or 2 * sum(line.startswith("#") for line in lines) > len(lines)
     records = list(dialect.split(lines))
     dialect.names, first_row = find_layout([cells for _, cells in records], header, expected)
     return dialect, records[first_row - 1][0] if first_row else 0

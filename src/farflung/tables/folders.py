@@ -2,31 +2,46 @@
 
 import glob
 import re
+from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
+from farflung.checks import warn
 from farflung.tables.formats import File, Reading
 
-_TABLE_NAME = re.compile(r"(?i).*\.(parquet|parq|pq|csv|tsv|jsonl|ndjson|npy)(\.gz|\.gzip)?")
+# The second kinds count only where there is none of the first, beside which they are mostly descriptions.
+_TABLE_KINDS = ("parquet|parq|pq|csv|tsv|jsonl|ndjson|npy", "json|txt|xlsx|xls|arff|npz")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def paths_in(path: Path) -> list[Path]:
-    """A file, or the files of a folder or a pattern, in order of name. Hidden and bookkeeping files are left out."""
+    """A file, or the files of a folder or a pattern, in order of name. Hidden and empty files are left out."""
     if path.is_dir():
-        found = [other for other in path.rglob("*") if _TABLE_NAME.fullmatch(other.name)]
-        found = [other for other in found if not any(map(_is_hidden, other.relative_to(path).parts))]
+        paths = _tables_among(_visible(path.rglob("*"), len(path.parts)))
     elif path.exists():
         return [path]
     else:
-        found = [other for other in map(Path, glob.glob(str(path), recursive=True)) if not _is_hidden(other.name)]
-    if not (paths := sorted(filter(Path.is_file, found))):
+        fixed = len(list(takewhile(lambda part: not re.search(r"[*?[]", part), path.parts)))
+        paths = _visible(map(Path, glob.glob(str(path), recursive=True)), fixed)
+    if not paths:
         raise FileNotFoundError(2, "No table in this folder" if path.is_dir() else "No such file", str(path))
     return paths
 
 
-def _is_hidden(name: str) -> bool:
-    return name.startswith((".", "_"))
+def _visible(found: Iterable[Path], fixed_parts: int) -> list[Path]:
+    shown = (path for path in found if not any(part.startswith((".", "_")) for part in path.parts[fixed_parts:]))
+    return sorted(path for path in shown if path.is_file() and path.stat().st_size)
+
+
+def _tables_among(paths: list[Path]) -> list[Path]:
+    for kinds in _TABLE_KINDS:
+        if tables := [path for path in paths if re.search(rf"(?i)\.({kinds})(\.gz|\.gzip)?$", path.name)]:
+            if others := set(paths) - set(tables):
+                more = f" and {len(others) - 1:,} more" * (len(others) > 1)
+                warn(f"leaving out {min(others)}{more}; to choose the files, give a quoted pattern")
+            return tables
+    return []
 
 
 def _partition_keys(file: Path, folder: Path) -> dict[str, str | None]:

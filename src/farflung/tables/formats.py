@@ -33,8 +33,8 @@ _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _OTHER_ARCHIVES = rb"PK\x03\x04|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf"
 _REMARKS = ("%", "#", "//", "```")
 _CELLS_A_BATCH = 1 << 21
-# A table has too little prose to tell one-byte code pages apart, so only the commonest is on the list.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp932", "gb18030"]
+# A table has too little prose to tell legacy code pages apart, so only the commonest is on the list.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 
 @dataclass(frozen=True, kw_only=True)

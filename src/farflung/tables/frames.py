@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from farflung.checks import is_on_dask
 from farflung.errors import InputError, RowError
 from farflung.tables.cells import generated_name, name_key, unique_names
 
@@ -79,6 +80,8 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
 
 def as_frame(table: Any) -> pl.DataFrame:
     """From a polars or pandas frame, an Arrow table, an array, or a list of rows or of dicts."""
+    if is_on_dask(table):
+        raise InputError("this takes a table in memory. On Dask, use top_outliers, SolvingSet or --cluster")
     if isinstance(table, pl.LazyFrame):
         table = table.collect()
     if hasattr(table, "iloc") and table.ndim == 2:

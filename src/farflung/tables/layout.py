@@ -1,5 +1,6 @@
 """Finding the header and the first data row among a file's first rows."""
 
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -24,7 +25,7 @@ def is_comment(row: Sequence[str]) -> bool:
 
 def is_numbered(cell: str) -> bool:
     """Such as an order's `#1001`, which is no comment."""
-    return bool(re.fullmatch(r"#[\w-]*\d[\w-]*", cell))
+    return bool(re.fullmatch(r"#[A-Z-]*\d[\w-]*", cell))
 
 
 def find_layout(rows: list[list[str]], header: bool | None = None, expected: Sequence[str] = ()) -> Layout:
@@ -74,8 +75,9 @@ def find_layout(rows: list[list[str]], header: bool | None = None, expected: Seq
         if any(not _is_missing(cell) and cell == its for other in later for cell, its in zip(row, other, strict=False)):
             return True
         words = {cell for place, cell in enumerate(row) if cell and place in value_columns}
-        has_text = any(cell for place, cell in enumerate(row) if place not in value_columns)
-        return has_text and not _is_units(row) and (number - 1 in named or len(words) == 1 < width - 1)
+        texts = (cell for place, cell in enumerate(row) if place not in value_columns and not _is_missing(cell))
+        has_text = any(not re.fullmatch(r"(?i)units?|[(\[].*", cell) for cell in texts)
+        return has_text and (number - 1 in named or (len(words) == 1 and not upper[0].endswith(":")))
 
     keys = {name_key(name) for name in expected}
     named = [i for i in range(min(len(rows), 50)) if keys and 2 * len(keys & set(map(name_key, rows[i]))) > len(keys)]
@@ -89,6 +91,9 @@ def find_layout(rows: list[list[str]], header: bool | None = None, expected: Seq
         return without_header()
     if not above:
         if header or named or _is_header(rows[wide[0]], [rows[i] for i in wide[1:]], value_columns):
+            if value_columns and not (header or named):
+                shown = ", ".join(rows[wide[0]])[:60]
+                warn(f"the first row ({shown}) is taken as the header; if it is data, say --header no")
             return with_header(start := (named or wide)[0], start + 1)
         return without_header()
 
@@ -132,12 +137,21 @@ def _is_header(row: list[str], below: list[list[str]], value_columns: set[int]) 
     """For a first row with no words over columns of numbers."""
     if not value_columns:
         return not any(cell and cell in other[place : place + 1] for place, cell in enumerate(row) for other in below)
-    cells = [cell for place, cell in enumerate(row) if cell and place in value_columns]
-    if len(below) >= 10 and len(set(cells)) == len(cells) > 1:  # such as wavelengths, months or "3M", over decimals
-        shapes = {place: _shape(cell) for place, cell in enumerate(row) if cell and place in value_columns}
-        if not any(shapes.get(place) == _shape(cell) for other in below for place, cell in enumerate(other)):
-            return True
-    if len(cells) < 2 or not all(cell.isascii() and cell.isdigit() and len(cell) < 6 for cell in cells):
+    cells = {place: cell for place, cell in enumerate(row) if cell and place in value_columns}
+    under = [(cells[place], cell) for other in below for place, cell in enumerate(other) if cell and place in cells]
+    if len(set(cells.values())) < max(2, len(cells)):
         return False
-    first = int(cells[0])  # numbered columns, or years
-    return (first == 0 or 1900 < first < 2100) and list(map(int, cells)) == list(range(first, first + len(cells)))
+    is_unlike = len(below) >= 10 and not any(_shape(name) == _shape(cell) for name, cell in under)
+    try:
+        steps = {after - before for before, after in itertools.pairwise(map(float, cells.values()))}
+    except ValueError:  # months, or terms such as "3M"
+        return is_unlike and any(re.search(r"[^\W\d]|\d[-/]\d", cell) for cell in cells.values())
+    first, has_text = next(iter(cells.values())), any(row[place] for place in set(range(len(row))) - value_columns)
+    are_years = all(map(_is_year, cells.values())) and 2 * sum(_is_year(cell) for _, cell in under) <= len(under)
+    are_counted = steps == {1} and (first == "0" or (first == "1" and has_text and len(cells) > 2))
+    is_run = min(steps) > 0 or max(steps) < 0
+    return are_counted or (is_run and (are_years or (is_unlike and len(cells) > 2)))  # the last: such as wavelengths
+
+
+def _is_year(cell: str) -> bool:
+    return bool(re.fullmatch(r"(19|20)\d\d", cell))

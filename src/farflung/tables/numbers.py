@@ -17,7 +17,7 @@ _DECORATION = r"(?:r|us|a|c)\$|[\p{Sc}%]|\b(?:usd|eur|gbp|chf|jpy|cad|aud|inr|kr
 _GRAMMAR = r"^[+-]?(?:(?:[1-9]\d{{0,2}}(?:{group}\d\d)*(?:{group}\d{{3}})+|\d+)(?:{mark}\d*)?|{mark}\d+)(?:e[+-]?\d+)?$"
 _MARKS = {"point": (r"[, '’]", r"\."), "comma": (r"[. '’]", ",")}
 _CLOCKED = r"^(?:([0-9]+):)?([0-9]+):([0-5][0-9](?:\.[0-9]+)?)$"
-_UNIT = r"^[^\pL]*\d\s*(%|[\pL°][\pL°/]{0,7}[23]?)$"
+_UNIT = r"^[^\pL]*\d\s*([\pL°][\pL°/]{0,7}[23]?)$"
 
 
 class Readings(NamedTuple):
@@ -82,10 +82,14 @@ def common_unit(column: pl.Series) -> str:
     if column.dtype != pl.String:
         return ""
     units = tidy_text(column.unique()).str.extract(_UNIT).drop_nulls()
-    if (units == "%").any():
-        return "%"
     usual = units.mode().sort().head(1).to_list()
     return usual[0] if len(units) > 2 and (units == usual[0]).sum() > 0.9 * len(units) else ""
+
+
+def in_percent(column: pl.Series) -> Array:
+    if column.dtype != pl.String:
+        return np.zeros(len(column), bool)
+    return column.str.contains("%", literal=True).fill_null(False).to_numpy()
 
 
 def is_clocked(text: pl.Series) -> bool:

@@ -82,9 +82,10 @@ class Plan:
         wanted, ignored, id, categories = map(named, (choices.columns, choices.ignore, choices.id, choices.categories))
         weights = dict(zip(named(choices.weights), map(float, (choices.weights or {}).values()), strict=True))
         ignored += [name for name, weight in weights.items() if weight == 0]
-        surveys = {name: Survey(sample[name], rows or len(sample)) for name in names if name not in ignored + id}
-        roles = dict.fromkeys(names, "ignored") | dict.fromkeys(id, "identifier")
         numbers, has_header = named(choices.numbers), names[1:2] not in ([], [generated_name(1)])
+        surveyed = [name for name in names if name not in ignored + id]
+        surveys = {name: Survey(sample[name], rows or len(sample), name in numbers) for name in surveyed}
+        roles = dict.fromkeys(names, "ignored") | dict.fromkeys(id, "identifier")
         for name, survey in surveys.items():
             if name in numbers and survey.readings is None:
                 raise InputError(f"column {name!r} does not hold numbers")

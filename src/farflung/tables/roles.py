@@ -18,6 +18,7 @@ from farflung.tables.numbers import (
     SPAN,
     Readings,
     common_unit,
+    in_percent,
     is_clocked,
     plain_numbers,
     read_numbers,
@@ -43,12 +44,16 @@ class Survey:
 
     cells: pl.Series
     table_rows: int  # in the whole table, of which the cells may be a sample
+    is_number: bool = False  # by the user's word
     unit: str = field(default="", init=False)
 
     @cached_property
+    def words(self) -> list[str]:
+        return re.findall(r"[a-z]+|\d+", re.sub(r"([a-z])([A-Z])", r"\1 \2", self.cells.name).lower())
+
+    @property
     def last_word(self) -> str:
-        words = re.findall(r"[a-z]+|\d+", re.sub(r"([a-z])([A-Z])", r"\1 \2", self.cells.name).lower())
-        return words[-1] if words else ""
+        return self.words[-1] if self.words else ""
 
     @cached_property
     def text(self) -> pl.Series:
@@ -74,11 +79,10 @@ class Survey:
                 return None
         if len(self.text) and self.text.str.contains(_ADDRESS).all():
             return None
-        if self.text.str.contains(f"^{BOUND}").any() and self.text.n_unique() <= 12:  # bands, such as "<50" and ">=50"
+        if len(self.text) and self.text.str.contains(f"^{BOUND}").all():  # bands, such as "<50" and ">=50"
             return None
-        if is_clocked(self.text):  # times of day, unless they are short, pass 24 hours or are named as spans
-            is_short = self.text.str.contains("^0+:").sum() > 0.8 * len(self.text)
-            if not (is_short or self.last_word in _SPAN_WORDS or self.text.str.contains(_PAST_MIDNIGHT).any()):
+        if is_clocked(self.text):
+            if not self._are_spans():
                 return None
             self.unit = SPAN
         else:
@@ -91,6 +95,14 @@ class Survey:
         if strays < given / 2:
             warn(f"column {self.cells.name!r} mixes numbers and words, and is taken as categories")
         return None
+
+    def _are_spans(self) -> bool:
+        """Whether cells such as 3:10 are lengths of time, and not times of day."""
+        text = self.text
+        if self.is_number or _SPAN_WORDS & set(self.words) or text.str.contains("^0+:").sum() > 0.8 * len(text):
+            return True
+        is_round_the_clock = text.str.extract(r"^(\d+):").n_unique() > 8  # then a few late ones are typing errors
+        return text.str.contains(_PAST_MIDNIGHT).sum() > is_round_the_clock * len(text) / 20
 
     def decimal_marks(self) -> set[str]:
         """The decimal marks that some of its numbers cannot be read without."""
@@ -178,7 +190,10 @@ class Survey:
         role = "constant" if ordered[0] == ordered[-1] else "number"
         words = strays.cast(pl.String).unique().sort().head(1000).to_list()
         median = float(np.median(ordered))
-        return Number(name, role, centre, spread, median, scale == "robust", decimal, self.unit, missing, words)
+        bare = values[~in_percent(self.cells)]
+        is_share = 2 * len(bare) > len(values) and not (np.abs(bare) > 1).any()
+        compress = scale == "robust"
+        return Number(name, role, centre, spread, median, compress, decimal, self.unit, missing, words, is_share)
 
     def as_category(self, signatures: Array) -> Column:
         """Levels of equal count are ordered by their rows' `signatures`, which do not change with their names."""

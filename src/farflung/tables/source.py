@@ -38,7 +38,15 @@ def in_sample(rows: Array, share: float) -> Array:
 
 
 def joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    return frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed")
+    """A column whose type differs between frames becomes text, unless all its types are numeric."""
+    if len(frames) == 1:
+        return frames[0]
+    types: dict[str, set[pl.DataType]] = {}
+    for name, dtype in {item for frame in frames for item in frame.schema.items()}:
+        types.setdefault(name, set()).add(dtype)
+    mixed = [name for name, some in types.items() if len(some) > 1 and not all(one.is_numeric() for one in some)]
+    alike = [frame.cast({name: pl.String for name in mixed if name in frame}) for frame in frames] if mixed else frames
+    return pl.concat(alike, how="diagonal_relaxed")
 
 
 def compact(frame: pl.DataFrame) -> pl.DataFrame:
@@ -111,7 +119,7 @@ class Source:
         """Each batch, after the number of its first row. JSON gets nulls for any of `names` that it lacks."""
         start = 0
         for frame in self._kept or self._read():
-            if names and any(file.may_lack_columns for file in self.files[:1]):
+            if names and any(file.may_lack_columns for file in self.files):
                 frame = frame.with_columns(pl.lit(None, pl.String).alias(n) for n in names if n not in frame.columns)
             yield start, frame
             start += len(frame)
