@@ -152,7 +152,7 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     if (
         learned.k > header["n_trained"]
         or not 0 <= facts.get("extra_alarm_rate", 0) <= 1
-        or facts.get("bandwidth", 1) <= 0
+        or any(value <= 0 for name, value in facts.items() if name != "extra_alarm_rate")
         or width != rows.shape[1]
         or any(array.shape != rows.shape[:1] for array in per_row)
     ):

@@ -2,12 +2,13 @@
 
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from statistics import median_high
 from typing import NamedTuple
 
 from farflung.checks import warn
 from farflung.errors import InputError
-from farflung.tables.cells import MISSING_VALUE, generated_name, name_key, tidy, unique_names
+from farflung.tables.cells import MISSING_VALUE, generated_name, name_key, shorten, tidy, unique_names
 from farflung.tables.numbers import looks_like_value
 
 HEAD_ROWS = 200
@@ -30,84 +31,110 @@ def is_numbered(cell: str) -> bool:
 
 def find_layout(rows: list[list[str]], header: bool | None = None, expected: Sequence[str] = ()) -> Layout:
     """`expected` are names that a model needs; a row that has them is the header, whatever it looks like."""
-    rows = [[] if is_comment(row) else [cell.strip() for cell in row] for row in rows]
-    filled = [sum(map(bool, row)) for row in rows]
-    if not any(filled):
-        raise InputError("it is empty")
-    body = [row for row, count in zip(rows, filled, strict=True) if count]
-    body = body[len(body) // 2 :]
-    width = sorted(map(len, body))[len(body) // 2]
-    if width > MOST_COLUMNS:
-        raise InputError(f"it has {width:,} columns, and the limit for text is {MOST_COLUMNS:,}; use a .npy file")
-    usual = sorted(sum(map(bool, row)) for row in body)[len(body) // 2]
-    wide = [i for i, row in enumerate(rows) if filled[i] > usual / 2 and len(row) >= width - (width > 2)]
-    value_columns = {place for place in range(width) if _mostly_values([row[place : place + 1] for row in body[:20]])}
+    head = _Head(rows, expected)
+    above = list(itertools.takewhile(lambda number: not head.starts_data(number), head.wide))
+    if header is False:
+        return head.without_header(is_certain=True)
+    if above:
+        return head.with_header_among(above)
+    if header or head.named:
+        return head.with_header((head.named or head.wide)[0])
+    first, *below = (head.rows[number] for number in head.wide)
+    is_unnamed = bool(expected) and expected[0].startswith("column_")
+    if is_unnamed or not _is_header(first, below, head.value_columns):
+        return head.without_header()
+    if head.value_columns:
+        warn(f"the first row ({_shown(first)}) is taken as the header; if it is data, say --header no")
+    return head.with_header(head.wide[0])
 
-    def is_labels(number: int) -> bool:
-        cells = [cell for place in value_columns for cell in rows[number][place : place + 1] if not _is_missing(cell)]
+
+class _Head:
+    """A file's first rows. The later half shows what data looks like, and rows as full as those are *wide*."""
+
+    def __init__(self, rows: list[list[str]], expected: Sequence[str]) -> None:
+        self.rows = rows = [[] if is_comment(row) else [cell.strip() for cell in row] for row in rows]
+        if not (filled := list(filter(any, rows))):
+            raise InputError("it is empty")
+        self.body = body = filled[len(filled) // 2 :]
+        self.width = width = median_high(map(len, body))
+        if width > MOST_COLUMNS:
+            raise InputError(f"it has {width:,} columns, and the limit for text is {MOST_COLUMNS:,}; use a .npy file")
+        usual = median_high(sum(map(bool, row)) for row in body)
+        self.wide = [
+            i for i, row in enumerate(rows) if sum(map(bool, row)) > usual / 2 and len(row) >= width - (width > 2)
+        ]
+        self.value_columns = {i for i in range(width) if _mostly_values([row[i : i + 1] for row in body[:20]])}
+        keys = set(map(name_key, expected))
+        self.named = [
+            i for i, row in enumerate(rows[:50]) if keys and 2 * len(keys & set(map(name_key, row))) > len(keys)
+        ]
+
+    def _cells(self, number: int, of_values: bool) -> list[str]:
+        """A row's cells, without missing ones, in the columns of numbers and dates or else in the others."""
+        cells = (cell for i, cell in enumerate(self.rows[number]) if (i in self.value_columns) == of_values)
+        return [cell for cell in cells if not _is_missing(cell)]
+
+    def _is_labels(self, number: int) -> bool:
+        cells = self._cells(number, of_values=True)
         return 2 * sum(not looks_like_value(cell) for cell in cells) > len(cells)
 
-    def with_header(number: int, first_row: int) -> Layout:
-        below = rows[first_row] if first_row < len(rows) - 2 else []
-        if first_row == number + 1 and below and is_labels(first_row) and not any(map(looks_like_value, below)):
-            if _is_units(below) and not is_record(first_row):
-                return without_units(number)
-        names = rows[number] + [""] * (width - len(rows[number]))
-        if len(rows[number]) == width - 1 and all(row[-1] for row in body):  # as R writes row names
-            names = ["", *rows[number]]
-        return Layout(unique_names([names[0].removeprefix("# "), *names[1:]]), first_row)
-
-    def without_units(number: int) -> Layout:
-        warn(f"the row under the header ({', '.join(rows[number + 1])[:60]}) is taken as units, and skipped")
-        return with_header(number, number + 2)
-
-    def without_header() -> Layout:
-        sparse = (i for i in range(wide[0]) if filled[i] and len(rows[i]) >= width)
-        is_data = (i for i in sparse if header is False or all(map(looks_like_value, filter(None, rows[i]))))
-        return Layout([generated_name(place) for place in range(width)], next(is_data, wide[0]))
-
-    def is_record(number: int) -> bool:
-        """Whether a row with words in place of numbers, just under another such row, is data all the same."""
-        row, upper = rows[number], rows[number - 1]
-        if len(set(upper) - {""}) < len(set(row) - {""}):
+    def starts_data(self, number: int) -> bool:
+        """Whether a wide row is data, and not a line of a title block with a header soon after a gap."""
+        if self._is_labels(number) or number in self.named:
             return False
-        later = (other for other in rows[number + 1 :] if other != row)
-        if any(not _is_missing(cell) and cell == its for other in later for cell, its in zip(row, other, strict=False)):
+        following = (i for i in self.wide if number < i <= min(number + 8, 11))
+        return not any(i - 1 not in self.wide and self._is_labels(i) for i in following)
+
+    def _is_record(self, number: int) -> bool:
+        """Whether a row with words in place of numbers, just under another such row, is data all the same."""
+        row, upper = self.rows[number], self.rows[number - 1]
+        if _variety(upper) < _variety(row):
+            return False
+        later = (other for other in self.rows[number + 1 :] if other != row)
+        if any(cell == its and not _is_missing(cell) for other in later for cell, its in zip(row, other, strict=False)):
             return True
-        words = {cell for place, cell in enumerate(row) if cell and place in value_columns}
-        texts = (cell for place, cell in enumerate(row) if place not in value_columns and not _is_missing(cell))
-        has_text = any(not re.fullmatch(r"(?i)units?|[(\[].*", cell) for cell in texts)
-        return has_text and (number - 1 in named or (len(words) == 1 and not upper[0].endswith(":")))
+        has_text = any(not re.fullmatch(r"(?i)units?|[(\[].*", cell) for cell in self._cells(number, of_values=False))
+        has_one_word = len(set(self._cells(number, of_values=True))) == 1
+        return has_text and (number - 1 in self.named or (has_one_word and not upper[0].endswith(":")))
 
-    keys = {name_key(name) for name in expected}
-    named = [i for i in range(min(len(rows), 50)) if keys and 2 * len(keys & set(map(name_key, rows[i]))) > len(keys)]
-    first_data = next(
-        (i for i in wide if not is_labels(i) and i not in named and _starts_run(i, wide, is_labels)), len(rows)
-    )
-    above = [i for i in wide if i < first_data]
-    if header is False or (
-        header is None and not named and expected and expected[0].startswith("column_") and not above
-    ):
-        return without_header()
-    if not above:
-        if header or named or _is_header(rows[wide[0]], [rows[i] for i in wide[1:]], value_columns):
-            if value_columns and not (header or named):
-                shown = ", ".join(rows[wide[0]])[:60]
-                warn(f"the first row ({shown}) is taken as the header; if it is data, say --header no")
-            return with_header(start := (named or wide)[0], start + 1)
-        return without_header()
+    def with_header_among(self, above: list[int]) -> Layout:
+        """The last of the wide rows above the data, unless it is data or units."""
+        last = above[-1]
+        while last - 1 in above and self._is_record(last):
+            last -= 1
+        if last - 1 in above:
+            upper, lower = map(_variety, self.rows[last - 1 : last + 1])
+            if last - 1 in self.named or upper > lower or (upper == lower and _is_units(self.rows[last])):
+                return self.with_header(last - 1, has_units=True)
+            if upper == lower:
+                warn(f"the row above the header ({_shown(self.rows[last - 1])}) is taken as a title, and skipped")
+        return self.with_header(last)
 
-    while len(above) > 1 and above[-2] == above[-1] - 1 and is_record(above[-1]):
-        above.pop()
-    last = above[-1]
-    if len(above) > 1 and above[-2] == last - 1:  # a row of groups above the names, or of units below them
-        upper, lower = ({cell for cell in rows[i] if cell} for i in (last - 1, last))
-        is_units = last - 1 in named or len(upper) > len(lower) or (len(upper) == len(lower) and _is_units(rows[last]))
-        if is_units:
-            return without_units(last - 1)
-        if len(upper) == len(lower):
-            warn(f"the row above the header ({', '.join(rows[last - 1])[:60]}) is taken as a title, and skipped")
-    return with_header(last, last + 1)
+    def with_header(self, number: int, has_units: bool = False) -> Layout:
+        names, below = self.rows[number], number + 1
+        if not has_units and below < len(self.rows) - 2 and self._is_labels(below):  # too sparse to be wide
+            row = self.rows[below]
+            has_units = _is_units(row) and not any(map(looks_like_value, row)) and not self._is_record(below)
+        if has_units:
+            warn(f"the row under the header ({_shown(self.rows[below])}) is taken as units, and skipped")
+        if len(names) == self.width - 1 and all(row[-1] for row in self.body):  # as R writes row names
+            names = ["", *names]
+        names = [names[0].removeprefix("# "), *names[1:], *[""] * (self.width - len(names))]
+        return Layout(unique_names(names), below + has_units)
+
+    def without_header(self, is_certain: bool = False) -> Layout:
+        """A sparse row at the top is data if it has only values, or if the user says that there is no header."""
+        sparse = ((i, row) for i, row in enumerate(self.rows[: self.wide[0]]) if any(row) and len(row) >= self.width)
+        data = (i for i, row in sparse if is_certain or all(map(looks_like_value, filter(None, row))))
+        return Layout([generated_name(place) for place in range(self.width)], next(data, self.wide[0]))
+
+
+def _variety(row: list[str]) -> int:
+    return len(set(row) - {""})
+
+
+def _shown(row: list[str]) -> str:
+    return shorten(", ".join(row), 60)
 
 
 def _is_missing(cell: str) -> bool:
@@ -117,12 +144,6 @@ def _is_missing(cell: str) -> bool:
 def _mostly_values(column: list[list[str]]) -> bool:
     cells = [cell for (cell,) in filter(None, column) if not _is_missing(cell)]
     return 2 * sum(map(looks_like_value, cells)) > len(cells)
-
-
-def _starts_run(number: int, wide: list[int], is_labels: Callable[[int], bool]) -> bool:
-    """Whether this is data, and not a line of a title block with a header soon after a gap."""
-    following = [i for i in wide if number < i <= number + 8]
-    return not any(i - 1 not in wide and is_labels(i) for i in following if i < 12)
 
 
 def _is_units(row: list[str]) -> bool:
