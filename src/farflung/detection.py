@@ -95,6 +95,8 @@ def find(source: Source, choices: Choices, method: Method) -> Findings:
     peers = _with_other_copies(index, ranking.top.indices, ranking.peers(rows[ranking.top.indices]))
     involved = np.unique(np.concatenate([ranking.top.indices, *peers]))
     sample = np.sort(np.random.default_rng(0).choice(len(rows), min(len(rows), SAMPLE_ROWS), replace=False))
-    top, k, numbers, scores = ranking.top, ranking.k, (rows[involved], rows[sample]), ranking.score_rows(sample)
+    top, k, sample_scores = ranking.top, ranking.k, ranking.score_rows(sample)
+    numbers, sampled = rows[involved], rows[sample]
     del rows, index, ranking  # reading the cells again takes memory too
-    return Findings(method, plan, len(source), top, k, peers, involved, source.take(involved), *numbers, scores)
+    cells = source.take(involved)
+    return Findings(method, plan, len(source), top, k, peers, involved, cells, numbers, sampled, sample_scores)

@@ -32,6 +32,15 @@ class RowError(InputError):
 
 
 @contextlib.contextmanager
+def within(place: str) -> Iterator[None]:
+    """Name one of several files or partitions in errors about its contents. An empty name leaves them as they are."""
+    try:
+        yield
+    except InputError as error:
+        raise (InputError(f"{place}: {error}") if place else error) from None
+
+
+@contextlib.contextmanager
 def rows_from(first_row: int) -> Iterator[None]:
     """Turn the row numbers in errors about a batch into those of the whole table."""
     try:

@@ -115,7 +115,9 @@ class Detector(OutlierMixin, BaseEstimator):
         if is_on_dask(X):
             from farflung.cluster.lazy import lazy_p_values
 
-        p_values, is_bound = lazy_p_values(model, scores) if is_on_dask(X) else model.p_values(scores)
+            p_values, is_bound = lazy_p_values(model, scores)
+        else:
+            p_values, is_bound = model.p_values(scores)
         return (p_values, is_bound) if return_is_bound else p_values
 
     def explain(self, X: Any) -> list[str]:

@@ -82,7 +82,7 @@ def _scores(index: Index, methods: list[Method], ks: list[int], n: int) -> Itera
         for method in (replace(method, n_neighbors=k, n_outliers=n) for method in methods):
             if isinstance(method, SolvingSet):
                 yield method.name, k, Model.fit(method, index.rows).scores(index.rows)
-            elif k > 1 or method.name != "ldof" or len(ks) * len(methods) == 1:
+            elif k > 1 or method.name != "ldof" or len(ks) * len(methods) == 1:  # alone, it says why it cannot
                 yield method.name, k, index.by_row(method.score_graph(graph))
 
 

@@ -14,7 +14,7 @@ from farflung.cli.terminal import say
 from farflung.errors import InputError, RowError
 from farflung.tables.cells import Spelling, find_name, name_key
 from farflung.tables.delimited import LONGEST_LINE, Dialect, find_dialect
-from farflung.tables.formats import Reading, encoding_of, json_record
+from farflung.tables.formats import Reading, encoding_of, json_record, shows_encoding
 from farflung.tables.frames import complete_records
 from farflung.tables.layout import HEAD_ROWS
 
@@ -30,7 +30,7 @@ def _arrivals(pipe: Any, encoding: str | None) -> Iterator[str]:
         fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _MOST_BYTES)
     decoder, newlines, unfinished = None, io.IncrementalNewlineDecoder(None, True), ""
     while arrived := pipe.read1(_MOST_BYTES):
-        if decoder is None and (encoding or not arrived.isascii() or b"\0" in arrived):  # ASCII leaves it open
+        if decoder is None and (encoding or shows_encoding(arrived)):
             try:
                 whole_lines = arrived[: arrived.rfind(b"\n") + 1]
                 decoder = codecs.getincrementaldecoder(encoding or encoding_of(whole_lines))("replace")

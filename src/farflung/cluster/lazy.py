@@ -8,15 +8,13 @@ from dask.delayed import delayed
 
 from farflung.arrays import Array
 from farflung.cluster.table import blocks_of
-from farflung.errors import InputError
+from farflung.errors import within
 from farflung.model.model import Model
 
 
 def _scores(model: Model, block: Any, exact: bool, number: int) -> Array:
-    try:
+    with within(f"partition {number}"):
         return model.scores(block, exact)
-    except InputError as error:
-        raise InputError(f"partition {number}: {error}") from None
 
 
 def lazy_scores(model: Model, table: Any, exact: bool) -> Any:

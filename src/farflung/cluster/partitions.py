@@ -7,7 +7,7 @@ import numpy as np
 
 from farflung.arrays import Array, evenly_spaced, ranges
 from farflung.checks import as_numbers
-from farflung.errors import InputError
+from farflung.errors import within
 from farflung.methods.top import find_leaders
 from farflung.search import Index, Metric, Weight, build_index
 
@@ -31,10 +31,8 @@ class Part:
     """A partition, or rows that the driver shares. Its index is built where it is used, and never travels."""
 
     def __init__(self, table: Any, metric: Metric, threads: int, name: str = "") -> None:
-        try:
+        with within(name):
             self.rows, self.metric, self.threads = as_numbers(table, fewest_rows=0), metric, threads
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from None
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "index"}

@@ -31,6 +31,14 @@ def cut_at(scores: Array, counts: Array, n: int, rows: int) -> Cut:
     return Cut(threshold, bool(2 * n <= rows < 2 * counts[scores >= threshold].sum()))
 
 
+def _without_gross(scores: Array) -> Array:
+    """Without the few highest scores above a threefold gap, which in a small table would set the percentiles."""
+    few = min(10, len(scores) // 4) + 1
+    highest = np.sort(np.partition(scores, -few)[-few:])
+    below_a_gap = highest[:-1][highest[1:] / 3 > highest[:-1]]
+    return scores[scores <= below_a_gap.min(initial=math.inf)]
+
+
 def automatic_cut(scores: Array, widest_margin: float = math.inf) -> Cut:
     """Flag what lies well beyond where the tail of the scores is heading, which may be nothing.
 
@@ -41,10 +49,7 @@ def automatic_cut(scores: Array, widest_margin: float = math.inf) -> Cut:
     positive = scores[scores > 0]
     if len(positive) <= min(len(scores) // 20, 50):  # a table of copies, and a few rows that are not
         return Cut(0.0, strict=True)
-    # In a small table a few gross outliers would set the percentiles themselves.
-    few = min(10, len(positive) // 4) + 1
-    highest = np.sort(np.partition(positive, -few)[-few:])
-    positive = positive[positive <= highest[:-1][highest[1:] / 3 > highest[:-1]].min(initial=math.inf)]
+    positive = _without_gross(positive)
     low, high = np.log(np.quantile(positive, [0.8, 0.95], method="lower"))
     steps = 3 + 10 / math.sqrt(len(positive))
     margin = min(steps * max(high - low, 0.03), math.log(widest_margin * steps / 3))

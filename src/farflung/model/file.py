@@ -144,8 +144,9 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     check_count("n_trained", header["n_trained"])
     per_row = [*by_row.values(), *([] if learned.support is None else [learned.support])]
     width = plan.width if plan else len(header["columns"] or rows[0])
-    numbers: list[Any] = [cut.threshold, *facts.values(), *(array for name, array in arrays.items() if name != "rows")]
-    if any(array.ndim != 1 for name, array in arrays.items() if name != "rows"):
+    vectors = [array for name, array in arrays.items() if name != "rows"]
+    numbers: list[Any] = [cut.threshold, *facts.values(), *vectors]
+    if any(vector.ndim != 1 for vector in vectors):
         raise ValueError("it has an array of the wrong shape")
     if not all(np.isrealobj(some) and np.isfinite(some).all() for some in numbers):
         raise ValueError("it has values that are not numbers")

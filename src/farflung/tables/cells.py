@@ -1,6 +1,5 @@
 """What holds for cells and column names of any kind."""
 
-import functools
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -38,7 +37,6 @@ def tidy_text(column: pl.Series) -> pl.Series:
     return text.set(text.is_in(list(MISSING_VALUE)).fill_null(False), None)
 
 
-@functools.lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """What two spellings of a column name have in common."""
     return re.sub(r"[\W_]+", "", tidy(name))

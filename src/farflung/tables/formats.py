@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 
 from farflung.checks import warn
-from farflung.errors import InputError
+from farflung.errors import InputError, within
 from farflung.tables.cells import chosen_sheet, shorten
 from farflung.tables.delimited import blocks_of, find_dialect, read_arff_header, read_head, read_records
 from farflung.tables.frames import as_frame, flattened, frame_of
@@ -30,7 +30,7 @@ _PARQUET = b"PAR1"
 _NUMPY = b"\x93NUMPY"
 _ZIP = b"PK\x03\x04"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
-_OTHER_ARCHIVES = rb"PK\x03\x04|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf"
+_OTHER_ARCHIVES = rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf"
 _REMARKS = ("%", "#", "//", "```")
 _CELLS_A_BATCH = 1 << 21
 # A table has too little prose to tell legacy code pages apart, so only the commonest is on the list.
@@ -74,10 +74,8 @@ class File:
     def _text(self, stream: BinaryIO) -> TextIO:
         encoding = self.reading.encoding
         if encoding is None:
-            # ASCII says nothing about the encoding, so the library is shown the first stretch that is not.
             stretches = iter(lambda: stream.read(1 << 16) + stream.readline(1 << 16), b"")
-            telling = next((part for part in stretches if not part.isascii() or b"\0" in part), b"")
-            encoding = encoding_of(telling)
+            encoding = encoding_of(next(filter(shows_encoding, stretches), b""))
             stream.seek(0)
             if not encoding.startswith("utf"):
                 warn(f"the text is read as {encoding}; if its letters look wrong, name the encoding with --encoding")
@@ -98,12 +96,10 @@ class File:
         return None
 
     def batches(self) -> Batches:
-        try:
+        with within(self.name):
             for frame in self._batches():
                 keys = {name: pl.lit(value, pl.String) for name, value in self.keys.items() if name not in frame}
                 yield frame.with_columns(**keys) if keys else frame
-        except InputError as error:
-            raise (InputError(f"{self.name}: {error}") if self.name else error) from None
 
     def _batches(self) -> Batches:
         try:
@@ -131,7 +127,7 @@ class File:
                 return self._numpy
             if any(name.endswith(".xml") for name in names):
                 return self._excel
-        if re.match(_OTHER_ARCHIVES, start):
+        if start.startswith(_ZIP) or re.match(_OTHER_ARCHIVES, start):
             raise InputError("it is an archive other than gzip; unpack it first")
         return self._excel if start.startswith(_OLD_EXCEL) else self._lines
 
@@ -203,6 +199,11 @@ class File:
 def is_read_whole(start: bytes) -> bool:
     """Whether a file that starts so cannot be read line by line."""
     return start.startswith((_GZIP, _PARQUET, _NUMPY, _ZIP, _OLD_EXCEL)) or bool(re.match(rb"\s*\[\s*(\{|$)", start))
+
+
+def shows_encoding(sample: bytes) -> bool:
+    """Plain ASCII does not, so the library is shown the first stretch that is something else."""
+    return not sample.isascii() or b"\0" in sample
 
 
 def encoding_of(sample: bytes) -> str:

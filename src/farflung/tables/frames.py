@@ -1,5 +1,6 @@
 """Tables in memory, of any make, as polars frames of simple columns."""
 
+import functools
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -126,12 +127,13 @@ def complete_records(
         columns = [[record[name] for record in records] for name in names]
     except KeyError:
         columns = [[] for _ in names]
+        key_of = functools.cache(name_key)  # for this call only, since a client chooses the keys
         for row, record in enumerate(map(flattened, records)):
-            by_key = {name_key(key): value for key, value in record.items()}
+            by_key = {key_of(key): value for key, value in record.items()}
             for name, column in zip(names, columns, strict=True):
-                if name not in record and name_key(name) not in by_key and name not in loose:
+                if name not in record and key_of(name) not in by_key and name not in loose:
                     raise RowError(row, f"has no column {name!r}") from None
-                column.append(record[name] if name in record else by_key.get(name_key(name)))
+                column.append(record[name] if name in record else by_key.get(key_of(name)))
     series = list(map(series_of, names, columns))
     for cells, column in zip(series, columns, strict=True):
         if cells.dtype == pl.String and cells.name not in loose and not {list, dict}.isdisjoint(map(type, column)):

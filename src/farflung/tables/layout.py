@@ -32,10 +32,9 @@ def is_numbered(cell: str) -> bool:
 def find_layout(rows: list[list[str]], header: bool | None = None, expected: Sequence[str] = ()) -> Layout:
     """`expected` are names that a model needs; a row that has them is the header, whatever it looks like."""
     head = _Head(rows, expected)
-    above = list(itertools.takewhile(lambda number: not head.starts_data(number), head.wide))
     if header is False:
         return head.without_header(is_certain=True)
-    if above:
+    if above := list(itertools.takewhile(lambda number: not head.starts_data(number), head.wide)):
         return head.with_header_among(above)
     if header or head.named:
         return head.with_header((head.named or head.wide)[0])

@@ -59,22 +59,23 @@ def read_numbers(column: pl.Series, unit: str = "") -> Readings:
     column = column.cast(pl.String)
     distinct = column.fill_null("").unique()
     text = tidy_text(distinct)
-    bare = text.str.strip_suffix(unit).str.replace_all(_DECORATION, "").str.replace_all("[−–]", "-").str.strip_chars()
-    bare = bare.str.replace(r"^\(\s*(.*?)\s*\)$", "-$1").str.replace(r"^([^-]+?)\s*-$", "-$1")
-    bare = bare.str.replace(r"^([+-])\s+", "$1").str.replace(f"^{BOUND}", "")
     places = column.fill_null("").replace_strict(distinct, np.arange(len(distinct)), return_dtype=pl.Int64).to_numpy()
-
+    is_blank = text.is_null().to_numpy()[places]
     if unit == SPAN:
         hours, minutes, seconds = text.str.extract_groups(_CLOCKED).struct.unnest().cast(pl.Float64)
         spans = (3600 * hours.fill_null(0) + 60 * minutes + seconds).to_numpy()[places]
-        return Readings(spans, spans, text.is_null().to_numpy()[places])
+        return Readings(spans, spans, is_blank)
+
+    bare = text.str.strip_suffix(unit).str.replace_all(_DECORATION, "").str.replace_all("[−–]", "-").str.strip_chars()
+    bare = bare.str.replace(r"^\(\s*(.*?)\s*\)$", "-$1").str.replace(r"^([^-]+?)\s*-$", "-$1")
+    bare = bare.str.replace(r"^([+-])\s+", "$1").str.replace(f"^{BOUND}", "")
 
     def reading(group: str, mark: str) -> Array:
         valid = bare.str.contains(_GRAMMAR.format(group=group, mark=mark) + "|^[+-]?inf(inity)?$").fill_null(False)
         values = plain_numbers(bare.str.replace_all(group, "").str.replace(mark, "."))
         return np.where(valid.to_numpy(), values, np.nan)[places]
 
-    return Readings(reading(*_MARKS["point"]), reading(*_MARKS["comma"]), text.is_null().to_numpy()[places])
+    return Readings(reading(*_MARKS["point"]), reading(*_MARKS["comma"]), is_blank)
 
 
 def common_unit(column: pl.Series) -> str:

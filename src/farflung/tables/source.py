@@ -56,7 +56,6 @@ def compact(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _without_fillers(frame: pl.DataFrame) -> pl.DataFrame:
     """Without empty rows, and the header again where files were joined."""
-
     dtypes = frame.dtypes
 
     def holds(place: int, text: str) -> pl.Expr:
@@ -64,8 +63,10 @@ def _without_fillers(frame: pl.DataFrame) -> pl.DataFrame:
             return pl.nth(place).str.strip_chars().fill_null("") == text
         return pl.nth(place).is_null() & (text == "")
 
-    for filler in [[""] * frame.width, frame.columns][: frame.width]:
-        if frame.select(holds(0, filler[0]).any()).item():
+    empty_row = [""] * frame.width
+    # In a single column, a value may well equal the name.
+    for filler in (empty_row, frame.columns) if frame.width > 1 else (empty_row,):
+        if filler and frame.select(holds(0, filler[0]).any()).item():
             frame = frame.filter(~pl.all_horizontal(holds(place, text) for place, text in enumerate(filler)))
     return frame
 
@@ -119,8 +120,10 @@ class Source:
         """Each batch, after the number of its first row. JSON gets nulls for any of `names` that it lacks."""
         start = 0
         for frame in self._kept or self._read():
-            if names and any(file.may_lack_columns for file in self.files):
-                frame = frame.with_columns(pl.lit(None, pl.String).alias(n) for n in names if n not in frame.columns)
+            present = set(frame.columns)
+            lacking = [name for name in names or () if name not in present]
+            if lacking and any(file.may_lack_columns for file in self.files):
+                frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in lacking)
             yield start, frame
             start += len(frame)
 
