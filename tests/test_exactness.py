@@ -82,10 +82,13 @@ def test_other_scipy_metrics(shape, metric):
 def test_rows_that_a_quick_look_clears_are_truly_below_the_cut(shape, metric, columns, k, aggregate):
     X, method = table(shape, 1000, columns), KNN(k, metric=metric, aggregate=aggregate)
     index, scores = method.index(X), naive.weights(X, X[::4], k, metric=metric, aggregate=aggregate, count_self=True)
+    shares = []
     for cut in [*np.quantile(scores, [0.1, 0.5, 1.0], method="lower") * (1 - 1e-9), 3 * scores.max()]:
         cleared = index.by_row(index.surely_below(method.index(X[::4].copy()), method.weight(k), cut))
         assert (scores[cleared] < cut).all()
-    assert shape != "gaussian" or cleared.mean() > 0.3
+        shares.append(cleared.mean())
+    # Under cosine with a large k, all scores are so alike that no bound lies below the highest.
+    assert shape != "gaussian" or shares[3 if metric == "cosine" and k == 70 else 2] > 0.3
 
 
 def test_a_metric_function_gets_blocks_of_rows():
