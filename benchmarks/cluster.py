@@ -18,7 +18,7 @@ import psutil
 from distributed import Client
 
 import farflung
-from farflung import progress
+from farflung._util import progress
 
 ROWS_A_FILE = 1_000_000
 JOBS = {

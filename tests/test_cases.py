@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tables import column
 
 import farflung
-from farflung.estimators import ESTIMATORS
+from farflung.api.estimators import ESTIMATORS
 
 every_method = pytest.mark.parametrize("method", ESTIMATORS.values())
 

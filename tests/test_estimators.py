@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from tables import table
 
 import farflung
-from farflung.estimators import ESTIMATORS
+from farflung.api.estimators import ESTIMATORS
 
 X = table("gaussian", 100, 3)
 

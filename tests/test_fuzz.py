@@ -17,14 +17,14 @@ import pytest
 import farflung
 from farflung.cli.results import Results
 from farflung.cli.stream import Stream
-from farflung.detection import find
+from farflung.encoding.plan import Choices
+from farflung.io.cells import Spelling
+from farflung.io.formats import File, Reading
+from farflung.io.source import Source
+from farflung.io.write import csv_bytes
+from farflung.jobs.detect import find
 from farflung.methods import METHODS, make_method
 from farflung.model import file
-from farflung.tables.cells import Spelling
-from farflung.tables.formats import File, Reading
-from farflung.tables.plan import Choices
-from farflung.tables.source import Source
-from farflung.tables.write import csv_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from tables import table
 
 import farflung
-from farflung.estimators import ESTIMATORS
+from farflung.api.estimators import ESTIMATORS
 from farflung.methods import METHODS
 from farflung.model import file
 

@@ -9,11 +9,11 @@ import polars as pl
 import pytest
 
 import farflung
-from farflung.detection import find
+from farflung.encoding.plan import Choices
+from farflung.io.source import Source
+from farflung.jobs.detect import find
 from farflung.methods import make_method
 from farflung.report import write_evaluation, write_findings
-from farflung.tables.plan import Choices
-from farflung.tables.source import Source
 
 pytestmark = pytest.mark.filterwarnings("ignore::farflung.FarflungWarning")
 

@@ -3,28 +3,28 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from farflung.errors import FarflungWarning, InputError, ModelFileError, TooLargeError
+from farflung._util.errors import FarflungWarning, InputError, ModelFileError, TooLargeError
 
 if TYPE_CHECKING:
-    from farflung.encoder import TableEncoder
-    from farflung.estimators import Detector, load
-    from farflung.functions import top_outliers
-    from farflung.methods.method import TopOutliers
-    from farflung.neighbor_graph import NeighborGraph, neighbors
-    from farflung.table_functions import detect, evaluate, fit
+    from farflung.api.encoder import TableEncoder
+    from farflung.api.estimators import Detector, load
+    from farflung.api.graph import NeighborGraph, neighbors
+    from farflung.api.tables import detect, evaluate, fit
+    from farflung.api.top import top_outliers
+    from farflung.methods.base import TopOutliers
 
 # Names load on first use, so that the commands never import scikit-learn.
 _HOMES = {
-    "Detector": "estimators",
-    "NeighborGraph": "neighbor_graph",
-    "neighbors": "neighbor_graph",
-    "TableEncoder": "encoder",
-    "detect": "table_functions",
-    "evaluate": "table_functions",
-    "fit": "table_functions",
-    "TopOutliers": "methods.method",
-    "load": "estimators",
-    "top_outliers": "functions",
+    "Detector": "api.estimators",
+    "NeighborGraph": "api.graph",
+    "neighbors": "api.graph",
+    "TableEncoder": "api.encoder",
+    "detect": "api.tables",
+    "evaluate": "api.tables",
+    "fit": "api.tables",
+    "TopOutliers": "methods.base",
+    "load": "api.estimators",
+    "top_outliers": "api.top",
 }
 
 
@@ -40,7 +40,7 @@ def __getattr__(name: str) -> Any:
     elif name == "__all__":
         value = [*_HOMES, *_detectors(), "FarflungWarning", "InputError", "ModelFileError", "TooLargeError"]
     elif name[0].isupper() and name in _detectors():
-        value = import_module("farflung.estimators").ESTIMATORS[name]
+        value = import_module("farflung.api.estimators").ESTIMATORS[name]
     else:
         raise AttributeError(f"module 'farflung' has no attribute {name!r}")
     globals()[name] = value

@@ -5,8 +5,8 @@ import sys
 
 from cyclopts import App, Parameter
 
+from farflung._util.errors import InputError
 from farflung.cli.terminal import fail
-from farflung.errors import InputError
 
 app = App(
     name="farflung",

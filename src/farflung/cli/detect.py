@@ -12,8 +12,8 @@ from farflung.cli.options import (
 )
 from farflung.cli.output import emit
 from farflung.cli.terminal import about, command_line, long_running, say
-from farflung.detection import find
-from farflung.tables.write import output_format
+from farflung.io.write import output_format
+from farflung.jobs.detect import find
 
 
 @long_running

@@ -5,11 +5,11 @@ from typing import Annotated
 import polars as pl
 from cyclopts import Parameter
 
+from farflung._util.errors import InputError
 from farflung.cli.options import Data, Output, Report, TableOptions, Tuning, check_outputs, split_commas
 from farflung.cli.output import emit
 from farflung.cli.terminal import about, command_line, long_running, say
-from farflung.errors import InputError
-from farflung.evaluation import DEFAULT_KS, DEFAULT_METHODS, evaluate_source
+from farflung.jobs.evaluate import DEFAULT_KS, DEFAULT_METHODS, evaluate_source
 
 _MOST_KS = 1000
 

@@ -3,10 +3,10 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from farflung._util.errors import InputError
+from farflung._util.files import refuse_overwriting
 from farflung.cli.options import Cluster, Count, Data, MethodName, Neighbors, TableOptions, Tuning, input_paths
 from farflung.cli.terminal import about, long_running, say
-from farflung.errors import InputError
-from farflung.files import refuse_overwriting
 from farflung.model.file import save_model
 from farflung.model.model import Model
 

@@ -1,7 +1,7 @@
 from pathlib import Path
 
+from farflung._util.safe_text import harmless
 from farflung.model.file import load_model
-from farflung.safe_text import harmless
 
 
 def info(model: Path, /) -> None:

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
-from farflung.errors import InputError, needs_extra
-from farflung.files import refuse_overwriting
+from farflung._util.errors import InputError, needs_extra
+from farflung._util.files import refuse_overwriting
+from farflung.encoding.plan import Choices
+from farflung.io.cells import Spelling
+from farflung.io.folders import files_at, paths_in
+from farflung.io.formats import File, Reading
+from farflung.io.source import Source
+from farflung.io.write import output_format
 from farflung.methods import METHODS, method_named
-from farflung.methods.method import Method
-from farflung.tables.cells import Spelling
-from farflung.tables.folders import files_at, paths_in
-from farflung.tables.formats import File, Reading
-from farflung.tables.plan import Choices
-from farflung.tables.source import Source
-from farflung.tables.write import output_format
+from farflung.methods.base import Method
 
 if TYPE_CHECKING:
     from farflung.cluster.files import SpreadFiles

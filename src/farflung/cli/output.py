@@ -10,10 +10,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from farflung._util.safe_text import harmless
 from farflung.cli.terminal import say
-from farflung.safe_text import harmless
-from farflung.tables.numbers import show_number
-from farflung.tables.write import csv_bytes, write_table
+from farflung.io.numbers import show_number
+from farflung.io.write import csv_bytes, write_table
 
 _MOST_SHOWN = 1000
 

@@ -8,15 +8,15 @@ from typing import cast
 
 import polars as pl
 
-from farflung import progress
+from farflung._util import progress
+from farflung._util.errors import InputError
 from farflung.cli.options import Cluster, Data, FileOptions, Jobs, Output, check_outputs
 from farflung.cli.output import emit
 from farflung.cli.results import Results
 from farflung.cli.stream import Stream
 from farflung.cli.terminal import about, long_running, say
-from farflung.errors import InputError
+from farflung.io.formats import is_read_whole
 from farflung.model.file import load_model
-from farflung.tables.formats import is_read_whole
 
 
 @long_running

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
+from farflung.io.cells import Spelling, find_name, unique_names
 from farflung.model.model import Model, Verdicts
-from farflung.tables.cells import Spelling, find_name, unique_names
 
 
 class Results:

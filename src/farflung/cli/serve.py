@@ -6,9 +6,9 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from farflung._util.errors import InputError, needs_extra
 from farflung.cli.options import Jobs
 from farflung.cli.terminal import compile_notice, say
-from farflung.errors import InputError, needs_extra
 
 
 def serve(

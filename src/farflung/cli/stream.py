@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from farflung._util.errors import InputError, RowError
 from farflung.cli.results import Results
 from farflung.cli.terminal import say
-from farflung.errors import InputError, RowError
-from farflung.tables.cells import Spelling, find_name, name_key
-from farflung.tables.delimited import LONGEST_LINE, Dialect, find_dialect
-from farflung.tables.formats import Reading, encoding_of, json_record, shows_encoding
-from farflung.tables.frames import complete_records
-from farflung.tables.layout import HEAD_ROWS
+from farflung.io.cells import Spelling, find_name, name_key
+from farflung.io.delimited import LONGEST_LINE, Dialect, find_dialect
+from farflung.io.formats import Reading, encoding_of, json_record, shows_encoding
+from farflung.io.frames import complete_records
+from farflung.io.layout import HEAD_ROWS
 
 _MOST_BYTES = 1 << 20
 _TOO_LONG = "\0"

@@ -14,10 +14,10 @@ from typing import Any, NoReturn, ParamSpec
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from farflung import progress
-from farflung.errors import FarflungWarning, InputError, ModelFileError, RowError
-from farflung.files import discard_unfinished
-from farflung.safe_text import harmless
+from farflung._util import progress
+from farflung._util.errors import FarflungWarning, InputError, ModelFileError, RowError
+from farflung._util.files import discard_unfinished
+from farflung._util.safe_text import harmless
 
 Arguments = ParamSpec("Arguments")
 

@@ -14,21 +14,21 @@ import polars as pl
 from dask.delayed import delayed
 from distributed import Client, KilledWorker
 
-from farflung.arrays import Array, evenly_spaced
+from farflung._util.arrays import Array, evenly_spaced
+from farflung._util.errors import InputError
+from farflung._util.files import scratch_folder
 from farflung.cluster.partitions import Part, Rows
 from farflung.cluster.solving import fit_spread
 from farflung.cluster.table import SpreadTable, radii_within, require_spreadable, weights_from
 from farflung.cluster.top import spread_leaders
-from farflung.detection import Findings
-from farflung.errors import InputError
-from farflung.files import scratch_folder
-from farflung.methods.method import Method
+from farflung.encoding.plan import Choices, Plan
+from farflung.io.cells import Spelling
+from farflung.io.formats import File
+from farflung.io.source import Source, compact, in_sample, joined, plan_for, sample_share
+from farflung.jobs.detect import Findings
+from farflung.methods.base import Method
 from farflung.model.model import Model
 from farflung.search import thread_count
-from farflung.tables.cells import Spelling
-from farflung.tables.formats import File
-from farflung.tables.plan import Choices, Plan
-from farflung.tables.source import Source, compact, in_sample, joined, plan_for, sample_share
 
 _CELLS_A_PIECE = 1 << 22
 _LARGEST_TEXT = 1 << 27

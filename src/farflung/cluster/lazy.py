@@ -6,9 +6,9 @@ import dask.array
 import numpy as np
 from dask.delayed import delayed
 
-from farflung.arrays import Array
+from farflung._util.arrays import Array
+from farflung._util.errors import within
 from farflung.cluster.table import blocks_of
-from farflung.errors import within
 from farflung.model.model import Model
 
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from farflung.arrays import Array, evenly_spaced, ranges
-from farflung.checks import as_numbers
-from farflung.errors import within
+from farflung._util.arrays import Array, evenly_spaced, ranges
+from farflung._util.checks import as_numbers
+from farflung._util.errors import within
 from farflung.methods.top import find_leaders
 from farflung.search import Index, Metric, Weight, build_index
 

@@ -6,13 +6,13 @@ that the set does not cover, and the set grows for those. Once they could send t
 
 import numpy as np
 
-from farflung.checks import warn
+from farflung._util.checks import warn
+from farflung._util.errors import InputError
 from farflung.cluster import partitions
 from farflung.cluster.partitions import Part, Rows
 from farflung.cluster.table import SpreadTable, radii_within
 from farflung.cluster.top import spread_leaders
-from farflung.errors import InputError
-from farflung.methods.method import Learned
+from farflung.methods.base import Learned
 from farflung.methods.solving import SolvingSet
 from farflung.methods.solving.solve import solve
 from farflung.methods.top import Leaders

@@ -8,15 +8,15 @@ import dask
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from farflung import progress
-from farflung.arrays import Array
-from farflung.checks import column_names
+from farflung._util import progress
+from farflung._util.arrays import Array
+from farflung._util.checks import column_names
+from farflung._util.errors import InputError
 from farflung.cluster import partitions
 from farflung.cluster.partitions import Near, Part
 from farflung.cluster.recipes import Applier, applier_of, fusing_appliers
-from farflung.errors import InputError
+from farflung.methods.base import Method
 from farflung.methods.knn import KNN
-from farflung.methods.method import Method
 from farflung.search import Metric, Weight, metric_for
 
 _MERGED_AT_ONCE = 8

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from farflung.arrays import Array
-from farflung.checks import require_two_rows
+from farflung._util.arrays import Array
+from farflung._util.checks import require_two_rows
 from farflung.cluster import partitions
 from farflung.cluster.partitions import Copies, Part, Rows
 from farflung.cluster.table import SpreadTable, merged, radii_within, weights_from
+from farflung.methods.base import TopOutliers
 from farflung.methods.cut import Cut, cut_at, nth_largest
-from farflung.methods.method import TopOutliers
 from farflung.search import Weight
 
 _FRINGE_ROWS = 8000

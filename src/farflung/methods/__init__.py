@@ -1,30 +1,25 @@
 """Outlier methods. They know nothing of which index ran, of files or of scikit-learn."""
 
-from importlib import import_module
 from typing import Any
 
-from farflung.checks import check_choice
-from farflung.errors import InputError
-from farflung.methods.method import Method
+from farflung._util.checks import check_choice
+from farflung._util.errors import InputError
+from farflung.methods.base import Method
+from farflung.methods.db_outlier import DBOutlier
+from farflung.methods.ensemble import Ensemble
+from farflung.methods.knn import KNN
+from farflung.methods.local.cof import COF
+from farflung.methods.local.ddpos import DDPOS
+from farflung.methods.local.inflo import INFLO
+from farflung.methods.local.ldof import LDOF
+from farflung.methods.local.lof import LOF
+from farflung.methods.local.rdos import RDOS
+from farflung.methods.solving import SolvingSet
 
-# The registry. A line here makes a method an estimator and a --method of every command.
-_REGISTRY = (
-    "knn.KNN",
-    "solving.SolvingSet",
-    "db_outlier.DBOutlier",
-    "lof.LOF",
-    "inflo.INFLO",
-    "ldof.LDOF",
-    "cof.COF",
-    "rdos.RDOS",
-    "ddpos.DDPOS",
-    "ensemble.Ensemble",
-)
-
-METHODS: dict[str, type[Method]] = {}
-for _module, _name in (entry.split(".") for entry in _REGISTRY):
-    _method = getattr(import_module(f"{__name__}.{_module}"), _name)
-    METHODS[_method.name] = _method
+# A method that is listed here is a --method of every command.
+METHODS: dict[str, type[Method]] = {
+    method.name: method for method in (KNN, SolvingSet, DBOutlier, LOF, INFLO, LDOF, COF, RDOS, DDPOS, Ensemble)
+}
 
 
 def make_method(name: str, **settings: Any) -> Method:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farflung.arrays import Array
+from farflung._util.arrays import Array
 
 
 class Cut(NamedTuple):

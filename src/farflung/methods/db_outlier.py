@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from farflung.arrays import Array
-from farflung.checks import check_number
+from farflung._util.arrays import Array
+from farflung._util.checks import check_number
+from farflung.methods.base import Learned, Method, Ranking, Scorer
 from farflung.methods.cut import Cut
 from farflung.methods.graph import Graph
 from farflung.methods.knn import KNN
-from farflung.methods.method import Learned, Method, Ranking, Scorer
 from farflung.search import Index, Weight
 
 

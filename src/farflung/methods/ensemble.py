@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from farflung.arrays import Array, evenly_spaced
-from farflung.checks import check_choice, check_seed
+from farflung._util.arrays import Array, evenly_spaced
+from farflung._util.checks import check_choice, check_seed
+from farflung.encoding.scaling import tamed
+from farflung.methods.base import Learned, Method, Scorer, nearest_rows
 from farflung.methods.cut import Cut, automatic_cut
 from farflung.methods.graph import Graph
-from farflung.methods.method import Learned, Method, Scorer, nearest_rows
 from farflung.search import Index, MetricLike, Weight, build_index, metric_for
-from farflung.tables.scaling import tamed
 
 _WIDE_ROWS = 1024
 _LOCAL_ROWS = 4096

@@ -13,8 +13,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from farflung.arrays import Array
-from farflung.errors import TooLargeError
+from farflung._util.arrays import Array
+from farflung._util.errors import TooLargeError
 from farflung.search import TIE, Index, Neighborhoods, Weight, group_by, in_chunks
 from farflung.search.bit_sets import BitSets, bit_sets
 

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from farflung.arrays import Array
-from farflung.checks import check_choice
+from farflung._util.arrays import Array
+from farflung._util.checks import check_choice
+from farflung.methods.base import Learned, Method, Ranking, Scorer, TopOutliers, nearest_rows
 from farflung.methods.graph import Graph
-from farflung.methods.method import Learned, Method, Ranking, Scorer, TopOutliers, nearest_rows
 from farflung.methods.top import find_leaders
 from farflung.search import Index, Weight
 

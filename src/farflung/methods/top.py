@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farflung.arrays import Array, ranges
+from farflung._util.arrays import Array, ranges
 from farflung.methods.cut import Cut, cut_at, nth_largest
 from farflung.search import Index, Weight
 

@@ -13,16 +13,16 @@ from typing import Any, BinaryIO
 import numpy as np
 import polars as pl
 
-from farflung.arrays import Array
-from farflung.checks import as_numbers, check_count
-from farflung.errors import InputError, ModelFileError
-from farflung.files import PathLike, replacing
+from farflung._util.arrays import Array
+from farflung._util.checks import as_numbers, check_count
+from farflung._util.errors import InputError, ModelFileError
+from farflung._util.files import PathLike, replacing
+from farflung.encoding.plan import Plan
 from farflung.methods import method_named
+from farflung.methods.base import Learned
 from farflung.methods.cut import Cut
-from farflung.methods.method import Learned
 from farflung.model.model import Model
 from farflung.search import MetricLike, metric_for
-from farflung.tables.plan import Plan
 
 FORMAT_VERSION = 1
 

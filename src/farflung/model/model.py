@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from farflung.arrays import Array
-from farflung.checks import as_numbers, column_names, warn
-from farflung.errors import InputError, rows_from
-from farflung.methods.method import Learned, Method, Scorer
+from farflung._util.arrays import Array
+from farflung._util.checks import as_numbers, column_names, warn
+from farflung._util.errors import InputError, rows_from
+from farflung.encoding.plan import Choices, Plan
+from farflung.io.cells import Spelling, generated_name
+from farflung.io.frames import as_frame
+from farflung.io.source import Source
+from farflung.methods.base import Learned, Method, Scorer
 from farflung.model.reasons import explain, row_names
 from farflung.search import Index, Metric, build_index, thread_count
-from farflung.tables.cells import Spelling, generated_name
-from farflung.tables.frames import as_frame
-from farflung.tables.plan import Choices, Plan
-from farflung.tables.source import Source
 
 
 class Verdicts(NamedTuple):

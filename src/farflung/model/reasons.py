@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from farflung.arrays import Array
-from farflung.tables.cells import shorten
-from farflung.tables.plan import Plan
+from farflung._util.arrays import Array
+from farflung.encoding.plan import Plan
+from farflung.io.cells import shorten
 
 _MOST_COLUMNS = 3
 _NAMED_NEIGHBORS = 3

@@ -3,8 +3,8 @@
 import numpy as np
 
 from farflung.methods import METHODS
-from farflung.methods.ddpos import DDPOS
 from farflung.methods.knn import KNN
+from farflung.methods.local.ddpos import DDPOS
 from farflung.methods.solving import SolvingSet
 from farflung.model.model import Model
 

@@ -5,8 +5,8 @@ from itertools import cycle
 import numpy as np
 import polars as pl
 
-from farflung.evaluation import Evaluation
-from farflung.files import PathLike
+from farflung._util.files import PathLike
+from farflung.jobs.evaluate import Evaluation
 from farflung.report.figures import ORDINARY, Json, axis, figure, trace
 from farflung.report.page import write_page
 

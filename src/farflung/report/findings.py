@@ -1,7 +1,7 @@
 """The report of `farflung detect`."""
 
-from farflung.detection import Findings
-from farflung.files import PathLike
+from farflung._util.files import PathLike
+from farflung.jobs.detect import Findings
 from farflung.report.map import map_figure
 from farflung.report.page import write_page
 from farflung.report.rows import listed_rows

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from farflung.arrays import Array
+from farflung._util.arrays import Array
+from farflung.encoding.plan import Plan
 from farflung.report.figures import ORDINARY, Json, axis, figure, outlier_markers, trace
 from farflung.report.text import plot_text, shown
-from farflung.tables.plan import Plan
 
 _MOST_AXES = 300
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from farflung.files import PathLike, replacing
+from farflung._util.files import PathLike, replacing
 from farflung.report.text import shown
 
 _TEMPLATES = jinja2.Environment(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from farflung.detection import Findings
+from farflung.jobs.detect import Findings
 from farflung.model.reasons import leading_columns
 from farflung.report.figures import Json
 from farflung.report.page import size_on_page

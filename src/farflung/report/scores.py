@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from farflung.arrays import Array
+from farflung._util.arrays import Array
 from farflung.report.figures import ORDINARY, OUTLIER, Json, axis, figure, outlier_markers, points, trace
 from farflung.report.text import score_text
 

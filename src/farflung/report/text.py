@@ -2,8 +2,8 @@
 
 import html
 
-from farflung.safe_text import harmless
-from farflung.tables.cells import shorten
+from farflung._util.safe_text import harmless
+from farflung.io.cells import shorten
 
 
 def shown(cell: object, most: int = 60) -> str:

@@ -1,6 +1,6 @@
 """Exact neighbour search. It knows nothing of any outlier method."""
 
-from farflung.arrays import Array
+from farflung._util.arrays import Array
 from farflung.search.blocked_index import BlockedIndex
 from farflung.search.index import Index
 from farflung.search.jit import inline, kernel, when_compiling

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from farflung.arrays import Array, evenly_spaced, require_memory
-from farflung.errors import InputError
+from farflung._util.arrays import Array, evenly_spaced, require_memory
+from farflung._util.errors import InputError
 from farflung.search.index import Index
 from farflung.search.members import Members, member_space
 from farflung.search.neighborhoods import Neighborhoods, require_room_for_edges

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from farflung.arrays import Array, aligned
+from farflung._util.arrays import Array, aligned
 from farflung.search.jit import inline, kernel
 from farflung.search.rows import CHEBYSHEV, COSINE, EUCLIDEAN, Rows, add_gaps, cells
 from farflung.search.simd import (

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from farflung.arrays import Array
+from farflung._util.arrays import Array
 from farflung.search.jit import inline
 from farflung.search.rows import Rows, are_copies, stored_cells
 from farflung.search.simd import DOUBLES, load, reinterpret, repeat, signed, total, unsigned

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from farflung.arrays import Array
+from farflung._util.arrays import Array
 from farflung.search.members import Members
 from farflung.search.metrics import Metric
 from farflung.search.neighborhoods import Neighborhoods

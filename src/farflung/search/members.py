@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farflung.arrays import Array, aligned
+from farflung._util.arrays import Array, aligned
 from farflung.search.jit import inline
 from farflung.search.neighborhoods import Neighborhoods
 from farflung.search.rows import COSINE, COSINE_NOISE, EUCLIDEAN, Rows, add_gaps, cell

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from farflung.arrays import Array
-from farflung.errors import InputError
+from farflung._util.arrays import Array
+from farflung._util.errors import InputError
 from farflung.search.rows import CHEBYSHEV, COSINE, EUCLIDEAN, MANHATTAN
 
 MetricLike = str | Callable[[Array, Array], Array]

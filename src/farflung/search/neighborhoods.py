@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farflung.arrays import Array, ranges, require_memory
+from farflung._util.arrays import Array, ranges, require_memory
 from farflung.search.jit import inline, kernel
 from farflung.search.question import TIE
 from farflung.search.simd import unsigned

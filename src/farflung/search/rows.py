@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farflung.arrays import Array
-from farflung.errors import RowError
+from farflung._util.arrays import Array
+from farflung._util.errors import RowError
 from farflung.search.jit import inline, kernel
 from farflung.search.simd import (
     DOUBLES,

@@ -4,7 +4,7 @@ Any k rows bound a row's score, and the k nearest to one row of a leaf do it wel
 tile meets just those k, with nothing to select or sort.
 """
 
-from farflung.arrays import Array
+from farflung._util.arrays import Array
 from farflung.search.jit import kernel
 from farflung.search.neighborhoods import Neighborhoods
 from farflung.search.question import Weight

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
 from typing import TypeVar
 
-from farflung import progress
-from farflung.errors import InputError
+from farflung._util import progress
+from farflung._util.errors import InputError
 
 Result = TypeVar("Result")
 

@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farflung.arrays import Array, aligned, evenly_spaced
+from farflung._util.arrays import Array, aligned, evenly_spaced
 from farflung.search.boxes import padded
 from farflung.search.jit import inline, kernel
 from farflung.search.rows import COSINE, COSINE_NOISE, EUCLIDEAN, MANHATTAN, Rows, cells

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farflung.arrays import Array
+from farflung._util.arrays import Array
 from farflung.search.copies import drop_copies, hash_table
 from farflung.search.jit import inline, kernel
 from farflung.search.rows import Rows, cell, cells, grain_for

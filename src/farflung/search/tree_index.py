@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from farflung.arrays import Array, aligned, evenly_spaced
+from farflung._util.arrays import Array, aligned, evenly_spaced
 from farflung.search.boxes import bounding_boxes, highest_in_nodes, leaf_bounds
 from farflung.search.candidates import Candidates, candidate_space
 from farflung.search.index import Index

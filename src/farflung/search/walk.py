@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farflung.arrays import Array, aligned
+from farflung._util.arrays import Array, aligned
 from farflung.search.boxes import near_box
 from farflung.search.candidates import LANES, Candidates, append, reopen, room_of, settle, tighten
 from farflung.search.jit import inline, kernel

@@ -14,13 +14,13 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from farflung.arrays import Array
-from farflung.errors import InputError
+from farflung._util.arrays import Array
+from farflung._util.errors import InputError
+from farflung.io.frames import complete_records
 from farflung.model.model import Model
 from farflung.server.live_model import LiveModel
 from farflung.server.metrics import Metrics
 from farflung.server.schema import predict_operation
-from farflung.tables.frames import complete_records
 
 MOST_BYTES = 32 << 20
 MOST_ROWS = 50_000

@@ -4,7 +4,7 @@ import math
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from farflung.arrays import Array
+from farflung._util.arrays import Array
 from farflung.server.live_model import LiveModel
 
 _RECENT_ROWS = 10_000

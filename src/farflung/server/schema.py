@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from farflung.tables.plan import Plan
+from farflung.encoding.plan import Plan
 
 _TYPES = {
     "number": ["number", "string", "null"],

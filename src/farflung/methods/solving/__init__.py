@@ -14,12 +14,12 @@ from typing import Literal
 
 import numpy as np
 
-from farflung.arrays import Array
-from farflung.checks import check_choice, check_count, check_number, check_seed, warn
+from farflung._util.arrays import Array
+from farflung._util.checks import check_choice, check_count, check_number, check_seed, warn
+from farflung.methods.base import Learned, Method
 from farflung.methods.cut import automatic_cut
 from farflung.methods.graph import Graph
 from farflung.methods.knn import KNN
-from farflung.methods.method import Learned, Method
 from farflung.methods.solving.grow import Growth
 from farflung.methods.solving.solve import solve
 from farflung.methods.top import Leaders, find_leaders

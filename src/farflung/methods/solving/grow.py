@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farflung import progress
-from farflung.arrays import Array
+from farflung._util import progress
+from farflung._util.arrays import Array
 from farflung.methods.solving.subset import LARGE_SET, Subset
 
 _CONTENDERS_FOR_EACH_PICK = 4

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farflung.arrays import Array, evenly_spaced, ranges
+from farflung._util.arrays import Array, evenly_spaced, ranges
 from farflung.methods.solving.grow import Growth, cover
 from farflung.methods.solving.subset import Subset
 from farflung.search import Neighborhoods, Weight, group_by, inline, kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farflung.arrays import Array
+from farflung._util.arrays import Array
 from farflung.methods.solving.grow import Growth, cover, widen
 from farflung.methods.solving.prune import make_minimal
 from farflung.methods.solving.subset import Subset

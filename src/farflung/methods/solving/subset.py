@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from farflung.arrays import Array
+from farflung._util.arrays import Array
 from farflung.methods.top import Leaders
 from farflung.search import Index, Weight
 

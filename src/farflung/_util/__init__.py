@@ -1,0 +1,1 @@
+"""What every stage needs: errors, checks, arrays, safe files and progress."""

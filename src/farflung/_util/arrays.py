@@ -1,0 +1,54 @@
+"""The array type used throughout, and helpers for making arrays."""
+
+import contextlib
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import psutil
+
+from farflung._util.errors import TooLargeError
+
+Array = npt.NDArray[Any]
+
+_CACHE_LINE = 64
+_ALWAYS_FITS = 1 << 26
+
+
+def aligned(shape: tuple[int, ...], dtype: npt.DTypeLike) -> Array:
+    """An array of zeros that starts on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def evenly_spaced(total: int, count: int) -> Array:
+    """At most `count` numbers below `total`, one from the middle of each equal stretch."""
+    count = min(count, total)
+    return (2 * np.arange(count) + 1) * total // max(2 * count, 1)
+
+
+def _free_memory() -> int:
+    free = psutil.virtual_memory().available
+    with contextlib.suppress(OSError, ValueError):  # psutil does not see a container's limit
+        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()) - psutil.Process().memory_info().rss)
+    return max(free, 0)
+
+
+def require_memory(size: float, what: str, advice: str) -> None:
+    """Refuse a job that needs `size` bytes more than the machine has free."""
+    if size > _ALWAYS_FITS and size > (free := _free_memory()):
+        raise TooLargeError(
+            f"{what} would need {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. {advice}"
+        )
+
+
+def ranges(starts: Array, stops: Array) -> Array:
+    """The numbers of several ranges, end to end."""
+    lengths = stops - starts
+    numbers = np.repeat(stops - lengths.cumsum(), lengths)
+    numbers += np.arange(len(numbers))
+    return numbers

@@ -1,0 +1,131 @@
+"""Checks on what users pass in. Every error names the cause and the place."""
+
+import math
+import sys
+import warnings
+from collections.abc import Collection
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from farflung._util.arrays import Array
+from farflung._util.errors import FarflungWarning, InputError, TooLargeError
+
+# Sums of distances between larger numbers could overflow.
+LARGEST = 1e300
+MOST_ROWS = 2_000_000_000
+
+
+def warn(message: str) -> None:
+    """Warn at the first caller outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(str(Path(__file__).parents[1])):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, FarflungWarning, stacklevel=level)
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}; got {value!r}")
+
+
+def check_number(name: str, value: Any, low: float, high: float = math.inf, *, above: bool = False) -> None:
+    """`value` must be from `low` (or `above` it) to `high`."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    if not (is_number and low <= value <= high) or (above and value == low):
+        limits = f"{'above' if above else 'of at least'} {low}" + (f" and at most {high}" if high < math.inf else "")
+        raise InputError(f"{name} must be a number {limits}; got {value!r}")
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    if not isinstance(value, str | bool | np.bool_) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+
+
+def require_two_rows(rows: int) -> None:
+    if rows < 2:
+        raise InputError(f"the table {'has only one row' if rows else 'is empty'}, and at least 2 rows are needed")
+
+
+def check_seed(value: Any) -> None:
+    if not isinstance(value, np.random.RandomState | np.random.Generator | None):
+        check_count("random_state", value, 0)
+
+
+def is_on_dask(table: Any) -> bool:
+    return hasattr(table, "to_delayed")
+
+
+def column_names(table: Any) -> list[str] | None:
+    """A data frame's column names, if they are all text."""
+    names = getattr(table, "column_names", None) if hasattr(table, "schema") else None
+    names = list(getattr(table, "columns", ()) if names is None else names)
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def as_numbers(table: Any, *, fewest_rows: int = 1, flat_is_column: bool = False) -> Array:
+    """A C-ordered float32 or float64 table of finite numbers. One that is so already is not copied."""
+    if hasattr(table, "toarray") and hasattr(table, "nnz"):
+        raise InputError("sparse matrices are not supported; convert with X.toarray()")
+    if np.ma.is_masked(table):
+        table = table.astype(np.float64).filled(np.nan)
+    try:
+        array = np.asarray(table)
+    except ValueError as error:
+        raise InputError(f"the rows are not all of the same length: {error}") from None
+    if array.ndim == 1 and (flat_is_column or not len(array)):
+        array = array[:, None]
+    if array.ndim != 2:
+        raise InputError(
+            f"expected a table of rows and columns, got an array of shape {array.shape}. "
+            "Reshape your data: X.reshape(-1, 1) for one column, X.reshape(1, -1) for one row."
+        )
+    for count, least, what in ((len(array), fewest_rows, "sample"), (array.shape[1], 1, "feature")):
+        if count < least:
+            raise InputError(
+                f"the table {'has only one row' if count else 'is empty'}: "
+                f"{count} {what}(s) (shape={array.shape}) while a minimum of {least} is required."
+            )
+    if len(array) > MOST_ROWS:
+        raise TooLargeError(f"the table has {len(array):,} rows, and one machine takes {MOST_ROWS:,}; use a cluster")
+    if array.dtype.kind == "c":
+        raise InputError("Complex data not supported: use the real and imaginary parts as two columns")
+    if array.dtype.kind not in "fiub":
+        array = _from_objects(array, table)
+    array = np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64)
+
+    step = 1 + (1 << 16) // array.shape[1]  # each stretch is read twice, the second time from cache
+    for start in range(0, len(array), step):
+        some = array[start : start + step]
+        if not (float(some.min()) >= -LARGEST and float(some.max()) <= LARGEST):
+            row, column = np.argwhere(~(np.abs(some, dtype=np.float64) <= LARGEST))[0]
+            value = some[row, column]
+            problem = "NaN" if np.isnan(value) else value if np.isinf(value) else f"{value:g}, beyond ±{LARGEST:g}"
+            raise InputError(f"{_place(table, start + row, column)} is {problem}; every cell must be a finite number")
+    return array
+
+
+class NotANumberError(InputError, TypeError):
+    """scikit-learn expects a TypeError here."""
+
+
+def _from_objects(array: Array, table: Any) -> Array:
+    advice = "TableEncoder turns a mixed table into numbers."
+    if array.dtype.kind in "mMV":
+        raise InputError(f"the table holds {array.dtype} values, not numbers. {advice}")
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError):
+        for (row, column), value in np.ndenumerate(array):
+            try:
+                float(value)
+            except (TypeError, ValueError) as error:
+                raise NotANumberError(f"{_place(table, row, column)} is not a number ({error}). {advice}") from None
+        raise
+
+
+def _place(table: Any, row: int, column: int) -> str:
+    names = column_names(table)
+    return f"row {row}, column {repr(names[column]) if names else column} (counted from 0)"

@@ -1,0 +1,40 @@
+"""The functions of the Python interface."""
+
+from typing import Any
+
+from farflung._util.checks import as_numbers, check_count, is_on_dask
+from farflung._util.errors import needs_extra
+from farflung.methods.base import TopOutliers
+from farflung.methods.knn import KNN
+from farflung.search import MetricLike
+
+
+def top_outliers(
+    X: Any,
+    n_outliers: int = 20,
+    n_neighbors: int = 20,
+    *,
+    aggregate: str = "sum",
+    metric: MetricLike = "euclidean",
+    metric_params: dict[str, Any] | None = None,
+    count_self: bool = False,
+    n_jobs: int | None = None,
+) -> TopOutliers:
+    """The exact top n rows by KNN score, far sooner than scoring every row. The options are those of `KNN`."""
+    check_count("n_outliers", n_outliers)
+    method = KNN(
+        n_neighbors,
+        n_outliers=n_outliers,
+        aggregate=aggregate,
+        metric=metric,
+        metric_params=metric_params,
+        count_self=count_self,
+        n_jobs=n_jobs,
+    )
+    if is_on_dask(X):
+        with needs_extra("cluster"):
+            from farflung.cluster.table import SpreadTable
+            from farflung.cluster.top import spread_leaders
+
+            return spread_leaders(SpreadTable.of(X, method)).top
+    return method.ranking(method.index(as_numbers(X, fewest_rows=2, flat_is_column=True))).top

@@ -1,0 +1,83 @@
+"""What holds for cells and column names of any kind."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from farflung._util.errors import InputError
+
+# In lower case. "None" is missing among numbers and dates, but it is a fair name for a category.
+MISSING = frozenset(
+    ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n", "?", "-", "--", "—", "–", ".", "missing"]
+)
+MISSING_VALUE = MISSING | {"none", "nil", "unknown", "#value!", "#div/0!", "#ref!", "#num!", "#null!", "#name?"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spelling:
+    """What a user says of how values are written, where the table leaves it open."""
+
+    decimal: Literal["point", "comma"] | None = None
+    dates: Literal["day-first", "month-first"] | None = None
+
+
+def tidy(cell: object) -> str:
+    """A cell without the differences that mean nothing: padding, letter case and the spelling of accents."""
+    text = " ".join(unicodedata.normalize("NFKC", "" if cell is None else str(cell)).casefold().split())
+    return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
+
+
+def tidy_text(column: pl.Series) -> pl.Series:
+    """A column as lower-case text without padding, and null where a value is missing."""
+    text = column.cast(pl.String).str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    return text.set(text.is_in(list(MISSING_VALUE)).fill_null(False), None)
+
+
+def name_key(name: str) -> str:
+    """What two spellings of a column name have in common."""
+    return re.sub(r"[\W_]+", "", tidy(name))
+
+
+def generated_name(place: int) -> str:
+    return f"column_{place + 1}"
+
+
+def unique_names(names: Iterable[object], taken: Iterable[str] = ()) -> list[str]:
+    """Names for the blank ones, and a number after each that repeats."""
+    given = [("" if name is None else str(name)).strip() or generated_name(i) for i, name in enumerate(names)]
+    given = [re.sub(r"^\^+(?=.*\$$)", "", name) for name in given]  # polars would take ^name$ for a pattern
+    used, reserved, unique, last = set(taken), set(given), [], dict.fromkeys(given, 1)
+    for name in given:
+        candidate = name
+        while candidate in used or (candidate != name and candidate in reserved):
+            last[name] += 1
+            candidate = f"{name}_{last[name]}"
+        used.add(candidate)
+        unique.append(candidate)
+    return unique
+
+
+def find_name(name: str, names: list[str]) -> str | None:
+    """The column called `name`, or else the only one that is spelled nearly so."""
+    if name in names:
+        return name
+    alike = [other for other in names if name_key(other) == name_key(name) != ""]
+    return alike[0] if len(alike) == 1 else None
+
+
+def shorten(cell: object, most: int = 40) -> str:
+    text = str(cell)
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def chosen_sheet(kind: str, names: list[str], wanted: str | None) -> str:
+    if wanted and (found := find_name(wanted, names)):
+        return found
+    if wanted and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    problem = f"it has no {kind} {wanted!r}" if wanted else f"it has several {kind}s"
+    raise InputError(f"{problem}; choose one of {', '.join(map(repr, names))} with --sheet")

@@ -1,0 +1,87 @@
+"""Dates and times as people write them, as seconds since 1970 on the clock that they were written by."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from farflung._util.arrays import Array
+from farflung.io.cells import tidy_text
+
+DAY = 86_400
+
+_ISO = r"(?-u)^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:[0-5]\d$"
+_ZONE = r"z|utc|[a-z]{2,3}t|[+-]\d\d(?::?\d\d)?"
+_CLOCK = rf"(?-u)(?:^|[\st,]+)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*([ap]m)?\s*(?:{_ZONE})?$"
+_SHAPE = re.compile(
+    r"(?i)\d{1,2}:\d\d|\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d\d|"
+    r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b\W*\d"
+)
+
+
+def looks_like_dates(column: pl.Series) -> bool:
+    if column.dtype.is_temporal():
+        return column.dtype != pl.Duration
+    cells = tidy_text(column.drop_nulls().gather_every(1 + column.count() // 300)).drop_nulls()
+    return sum(bool(_SHAPE.search(cell[:60])) for cell in cells) > len(cells) / 2
+
+
+def read_dates(column: pl.Series) -> tuple[Array, Array, Array]:
+    """Each cell read day first and read month first (NaN if it cannot be), and which cells are blank."""
+    if column.dtype.is_temporal():
+        seconds = _typed_seconds(column)
+        return seconds, seconds, np.isnan(seconds)
+    if column.dtype == pl.String and len(column) > 100 and column.str.contains(_ISO).all():  # ten times as fast
+        moments = column.str.replace("T", " ", literal=True).str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False)
+        if moments.null_count() == column.null_count():
+            return read_dates(moments)
+    cell = pl.col("cell")
+    clock = cell.str.extract_groups(_CLOCK).struct
+    hour, minute, second = (clock[part].str.replace(",", ".").cast(pl.Float64) for part in range(3))
+    hour = pl.when(clock[3].is_null()).then(hour).otherwise(hour % 12 + 12 * (clock[3] == "pm"))
+    day = cell.str.replace(_CLOCK, "").str.replace(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+", "")
+    parts = (
+        tidy_text(column)
+        .to_frame("cell")
+        .select(cell, day=day, time=(hour * 3600 + minute * 60 + second.fill_null(0)).fill_null(0))
+    )
+
+    days = parts["day"].drop_nulls().unique()
+    plain = days.str.replace(r"(\d)(st|nd|rd|th)\b", "$1").str.replace(r"([a-z]{3})[a-z]+", "$1")
+    plain = plain.str.replace_all(r"[\s,/.-]+", " ").str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1 $2 $3")
+    plain = plain.str.replace(r"^(\w{1,3} \w{1,3}) ([0-4]\d)$", "$1 20$2").str.replace(
+        r"^(\w{1,3} \w{1,3}) (\d\d)$", "$1 19$2"
+    )
+    is_iso = plain.str.contains(r"^\d{4} ").to_numpy()
+
+    def parsed(*formats: str) -> Array:
+        attempts = (plain.str.to_date(format, strict=False).cast(pl.Float64).to_numpy() for format in formats)
+        return np.fmax.reduce(list(attempts)) * DAY
+
+    certain = np.where(is_iso, parsed("%Y %m %d", "%Y %b %d"), parsed("%d %b %Y", "%b %d %Y"))
+    certain[(days == "").to_numpy()] = 0  # a time alone
+    certain = np.fmax(
+        certain, np.where(days.str.contains(r"^(\d{9,13}|\d{5})(\.\d+)?$").to_numpy(), _counted_seconds(days), np.nan)
+    )
+    day_first, month_first = (np.where(is_iso, np.nan, parsed(format)) for format in ("%d %m %Y", "%m %d %Y"))
+    month_first[days.str.contains(".", literal=True).to_numpy()] = np.nan  # nobody puts dots after the month first
+
+    def by_cell(seconds: Array) -> Array:
+        found = parts["day"].replace_strict(days, np.fmax(certain, seconds), default=None, return_dtype=pl.Float64)
+        return (found + parts["time"]).to_numpy()
+
+    return by_cell(day_first), by_cell(month_first), parts["cell"].is_null().to_numpy()
+
+
+def _typed_seconds(column: pl.Series) -> Array:
+    if column.dtype == pl.Time:
+        return column.to_physical().cast(pl.Float64).to_numpy() / 1e9
+    moments = column.cast(pl.Datetime("ms")) if column.dtype == pl.Date else column.dt.replace_time_zone(None)
+    return moments.dt.epoch("ms").cast(pl.Float64).to_numpy() / 1e3
+
+
+def _counted_seconds(column: pl.Series) -> Array:
+    """From a spreadsheet's day numbers, or from seconds or milliseconds since 1970."""
+    count = column.cast(pl.Float64, strict=False).to_numpy()
+    with np.errstate(over="ignore"):
+        return np.where(count < 1e5, ((count - 25_569) * DAY).round(), np.where(count > 1e11, count / 1e3, count))

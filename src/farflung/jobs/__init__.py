@@ -1,0 +1,1 @@
+"""The work behind the commands and their Python functions, written once for both."""

@@ -1,0 +1,102 @@
+"""From any table to its ranked outliers, with a reason for each."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from farflung._util.arrays import Array
+from farflung.encoding.columns import Number
+from farflung.encoding.plan import Choices, Plan
+from farflung.io.cells import unique_names
+from farflung.io.numbers import BOUND, read_numbers
+from farflung.io.source import Source
+from farflung.methods.base import Method, TopOutliers
+from farflung.model.reasons import explain, row_names
+from farflung.search import Index
+
+SAMPLE_ROWS = 3000
+
+OWN_COLUMNS = ["rank", "row", "score", "why"]
+
+
+@dataclass
+class Findings:
+    method: Method
+    plan: Plan
+    n_rows: int
+    top: TopOutliers
+    k: int
+    peers: list[Array]  # for each listed row, the rows that it was compared with, nearest first
+    involved: Array  # the numbers of the listed rows and of their peers, rising
+    cells: pl.DataFrame  # those rows, as they were read
+    numbers: Array  # and as coordinates
+    sample: Array  # the coordinates of some rows from all over the table, for a map
+    sample_scores: Array
+
+    @property
+    def standing_out(self) -> int:
+        """How many of the listed rows the automatic cut would flag."""
+        return int(np.count_nonzero(self.top.scores >= self.method.automatic_cut(self.sample_scores).lowest_flagged))
+
+    def places(self, rows: Array) -> Array:
+        """Where some rows of the table are in `cells` and `numbers`."""
+        return np.searchsorted(self.involved, rows)
+
+    def names(self, places: Array) -> list[str]:
+        return row_names(self.involved[places] + 1, None if self.plan.id is None else self.cells[self.plan.id][places])
+
+    @cached_property
+    def table(self) -> pl.DataFrame:
+        """The rank, row, score and reason of each listed row, and then its own cells."""
+        top = self.top
+        places = self.places(top.indices)
+        cells = self.cells[places]
+        why = explain(
+            self.plan, cells, self.numbers[places], self.numbers, list(map(self.places, self.peers)), self.names
+        )
+        own = pl.DataFrame([np.arange(len(places)) + 1, top.indices + 1, top.scores, why], OWN_COLUMNS, orient="col")
+        names = [column.name for column in self.plan.columns]
+        return own.hstack(
+            [cells[name].alias(new) for name, new in zip(names, unique_names(names, OWN_COLUMNS), strict=True)]
+        )
+
+    def typed_table(self) -> pl.DataFrame:
+        """`table`, with numbers that were read as text turned into numbers, where no cell is lost by it."""
+        columns = self.table.get_columns()
+        for place, column in enumerate(self.plan.columns, len(OWN_COLUMNS)):
+            if isinstance(column, Number) and columns[place].dtype == pl.String:
+                readings = read_numbers(columns[place], column.unit)
+                if not readings.is_stray.any() and not columns[place].str.contains(BOUND).any():
+                    values = pl.Series(columns[place].name, readings.under(column.decimal), nan_to_null=True)
+                    is_whole = columns[place].str.contains(r"^-?[0-9]{1,15}$").all()
+                    columns[place] = values.cast(pl.Int64) if is_whole else values
+        return pl.DataFrame(columns)
+
+
+def _with_other_copies(index: Index, listed: Array, peers: list[Array]) -> list[Array]:
+    """Copies go by the first one's number, so that one gets the second's, and is not its own neighbour."""
+    places = [place for place, (row, some) in enumerate(zip(listed, peers, strict=True)) if row in some]
+    if places:
+        rows, owners = index.rows_at(index.position[listed[places]], np.full(len(places), 2))
+        for row, owner in zip(rows, owners, strict=True):
+            if row != (own := listed[places[owner]]):
+                peers[places[owner]] = np.where(peers[places[owner]] == own, row, peers[places[owner]])
+    return peers
+
+
+def find(source: Source, choices: Choices, method: Method) -> Findings:
+    plan = source.plan(choices)
+    rows = source.encode(plan, choices.spelling)
+    method = method.for_plan(bool(plan.weights))
+    index = method.index(rows)
+    ranking = method.ranking(index)
+    peers = _with_other_copies(index, ranking.top.indices, ranking.peers(rows[ranking.top.indices]))
+    involved = np.unique(np.concatenate([ranking.top.indices, *peers]))
+    sample = np.sort(np.random.default_rng(0).choice(len(rows), min(len(rows), SAMPLE_ROWS), replace=False))
+    top, k, sample_scores = ranking.top, ranking.k, ranking.score_rows(sample)
+    numbers, sampled = rows[involved], rows[sample]
+    del rows, index, ranking  # reading the cells again takes memory too
+    cells = source.take(involved)
+    return Findings(method, plan, len(source), top, k, peers, involved, cells, numbers, sampled, sample_scores)

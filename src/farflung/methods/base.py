@@ -1,0 +1,192 @@
+"""What a method is: its options, how it learns from an index, and how it scores new rows."""
+
+import inspect
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field, fields
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from farflung._util.arrays import Array
+from farflung._util.checks import check_count, check_number, warn
+from farflung._util.errors import InputError
+from farflung.methods.cut import Cut, automatic_cut, cut_at
+from farflung.methods.graph import Graph
+from farflung.search import Index, MetricLike, build_index, metric_for, thread_count
+
+# Scores a table of new rows. Given a cut, it may stop at any upper bound below that.
+Scorer = Callable[[Array, float], Array]
+
+
+@dataclass(frozen=True)
+class TopOutliers:
+    """The n most outlying rows, most outlying first, and ties in row order."""
+
+    indices: Array
+    scores: Array
+    threshold: float  # the n-th score
+    n_tied: int  # how many more rows have that score
+
+    @staticmethod
+    def first_of(rows: Array, scores: Array, n: int) -> "TopOutliers":
+        """From a ranking that ends with the last row tied with the n-th."""
+        return TopOutliers(rows[:n].copy(), scores[:n].copy(), float(scores[n - 1]), len(rows) - n)
+
+
+class Ranking(NamedTuple):
+    top: TopOutliers
+    k: int
+    score_rows: Callable[[Array], Array]  # by row number
+    peers: Callable[[Array], list[Array]]  # for a table of rows
+
+
+@dataclass
+class Learned:
+    """The outcome of training. Rows are numbered as in the training table."""
+
+    k: int
+    cut: Cut
+    outliers: Array  # most outlying first
+    scores: Array | None = None  # of every row, if the method finds them all
+    support: Array | None = None  # the rows that the model keeps, if not all
+    by_row: dict[str, Array] = field(default_factory=dict)  # what scoring needs to know of each kept row
+    by_column: dict[str, Array] = field(default_factory=dict)
+    facts: dict[str, float] = field(default_factory=dict)  # shown to users, as attributes ending in _
+
+
+@dataclass
+class Method(ABC):
+    """The options that every method has.
+
+    n_neighbors : int, default 20
+        The k of the k nearest neighbours. It is lowered, with a warning, if the table is too small.
+    contamination : float or "auto", default 0.01
+        The share of the training rows to flag. "auto" flags those far beyond the tail of the scores, if any.
+    n_outliers : int, optional
+        The number of training rows to flag. It overrides `contamination`.
+    metric : str or callable
+        "euclidean" (the default), "manhattan", "chebyshev" and "cosine" are fast. Any other SciPy metric works
+        too, as does a function that takes two blocks of rows and returns all distances between them.
+    metric_params : dict, optional
+        Keyword arguments for the metric.
+    n_jobs : int, optional
+        The number of threads. The default is all cores.
+    """
+
+    name: ClassVar[str]
+
+    n_neighbors: int = 20
+    _: KW_ONLY
+    contamination: float | str = 0.01
+    n_outliers: int | None = None
+    metric: MetricLike = "euclidean"
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+
+    @classmethod
+    def options(cls) -> list[str]:
+        return [option.name for option in fields(cls)]
+
+    @classmethod
+    def own_options(cls) -> list[str]:
+        """The options that not every method has."""
+        return [option.name for option in fields(cls)[len(fields(Method)) :]]
+
+    @classmethod
+    def option_docs(cls) -> dict[str, tuple[str, str]]:
+        """Each option's type and description, from the docstrings of the class and its bases."""
+        docs = (inspect.cleandoc(base.__doc__ or "") for base in reversed(cls.__mro__))
+        entries = re.findall(r"^(\w+) : (.+)((?:\n    .+)+)", "\n".join(docs), re.MULTILINE)
+        return {name: (kind, " ".join(text.split())) for name, kind, text in entries}
+
+    def __post_init__(self) -> None:
+        check_count("n_neighbors", self.n_neighbors)
+        if self.contamination != "auto":
+            check_number("contamination", self.contamination, 0, 1, above=True)
+        if self.n_outliers is not None:
+            check_count("n_outliers", self.n_outliers)
+        if not isinstance(self.metric_params, dict | None):
+            raise InputError(f"metric_params must be a dict; got {self.metric_params!r}")
+        thread_count(self.n_jobs)
+
+    def for_plan(self, is_weighted: bool) -> Self:
+        """The method as it should run on a table that a plan has scaled, and perhaps weighted."""
+        return self
+
+    def index(self, rows: Array) -> Index:
+        return build_index(rows, metric_for(self.metric, self.metric_params, rows), thread_count(self.n_jobs))
+
+    def neighbors_for(self, rows: int) -> int:
+        """The k to use on a table of `rows` rows."""
+        if (k := self._fitting_k(rows)) < self.n_neighbors:
+            warn(f"n_neighbors={self.n_neighbors} is too many for {rows} rows; using {k}")
+        return int(k)
+
+    def _fitting_k(self, rows: int) -> int:
+        # With all other rows as everyone's neighbours, all densities and k-th distances would look alike.
+        return self.n_neighbors if self.n_neighbors < rows else max(rows // 2, min(2, rows - 1))
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.n_outliers is None and self.contamination == "auto"
+
+    def automatic_cut(self, scores: Array) -> Cut:
+        return automatic_cut(scores)
+
+    def outliers_for(self, rows: int) -> int:
+        """How many of `rows` rows to flag."""
+        if self.n_outliers is None:
+            return max(1, round(float(self.contamination) * rows))
+        if self.n_outliers > rows:
+            warn(f"n_outliers={self.n_outliers} is more than the {rows} rows; using {rows}")
+        return min(int(self.n_outliers), rows)
+
+    def _from_scores(self, index: Index, k: int, by_position: Array) -> Learned:
+        rows, scores = len(index.rows), index.by_row(by_position)
+        if self.is_automatic:
+            cut = self.automatic_cut(scores)
+        else:
+            cut = cut_at(by_position, index.counts, self.outliers_for(rows), rows)
+        flagged = np.flatnonzero(scores >= cut.lowest_flagged)
+        return Learned(k, cut, flagged[np.argsort(-scores[flagged], kind="stable")], scores)
+
+    @abstractmethod
+    def learn(self, index: Index) -> Learned: ...
+
+    @abstractmethod
+    def scorer(self, index: Index, learned: Learned) -> Scorer:
+        """`index` holds the kept rows."""
+
+    def score_graph(self, graph: Graph) -> Array:
+        """Score the queries of a graph."""
+        raise InputError(f"{self.name} does not score a neighbour graph; fit it on the table")
+
+    def ranking(self, index: Index) -> Ranking:
+        learned = self.learn(index)
+        scores = learned.scores
+        assert scores is not None
+        n = self.outliers_for(len(scores))
+        leaders = np.flatnonzero(scores >= np.partition(scores, -n)[-n])
+        leaders = leaders[np.argsort(-scores[leaders], kind="stable")]
+        return Ranking(
+            TopOutliers.first_of(leaders, scores[leaders], n),
+            learned.k,
+            scores.take,
+            partial(self.peers, index, learned),
+        )
+
+    def peers(self, index: Index, learned: Learned, rows: Array) -> list[Array]:
+        """For each of some rows, the numbers of the indexed rows that it is compared with, nearest first."""
+        return nearest_rows(index, learned.k, rows)
+
+
+def nearest_rows(index: Index, k: int, rows: Array) -> list[Array]:
+    nearest = [rows] * len(rows)
+    for part in index.nearest(rows, k, ties=False):
+        found, offsets = index.first[part.positions], part.offsets.tolist()
+        for place, query in enumerate(part.queries.tolist()):
+            nearest[query] = found[offsets[place] : offsets[place + 1]]
+    return nearest

@@ -1,0 +1,72 @@
+"""What the neighbourhood methods share: each is one function of a graph."""
+
+import functools
+import sys
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from farflung._util.arrays import Array
+from farflung._util.checks import check_number
+from farflung.methods.base import Learned, Method, Scorer
+from farflung.methods.graph import Graph, NewRows
+from farflung.search import Index, Neighborhoods
+
+
+@dataclass(kw_only=True)
+class GraphMethod(Method):
+    @abstractmethod
+    def _score(self, graph: Graph) -> Array: ...
+
+    def score_graph(self, graph: Graph) -> Array:
+        with np.errstate(all="ignore"):
+            return np.minimum(self._score(graph), sys.float_info.max)
+
+    def learn(self, index: Index) -> Learned:
+        graph = Graph.of(index, self.neighbors_for(len(index.rows)))
+        learned = self._from_scores(index, graph.k, self.score_graph(graph))
+        for name, values in graph.known.items():
+            if values.ndim:
+                learned.by_row[name] = index.by_row(values)
+            else:
+                learned.facts[name] = float(values)
+        return learned
+
+    def scorer(self, index: Index, learned: Learned) -> Scorer:
+        known = {name: values[index.first].astype(np.float64) for name, values in learned.by_row.items()}
+        known |= {name: np.array(value) for name, value in learned.facts.items()}
+        training = functools.cache(lambda: Graph.of(index, learned.k))
+        return lambda table, _: self.score_graph(NewRows(index, learned.k, known, training, table))
+
+
+@dataclass(kw_only=True)
+class DensityMethod(GraphMethod):
+    """A method with a Gaussian kernel density.
+
+    bandwidth : float, optional
+        The kernel's width. The default, shown as `bandwidth_`, is the median distance to the k-th neighbour.
+    """
+
+    bandwidth: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.bandwidth is not None:
+            check_number("bandwidth", self.bandwidth, 0, above=True)
+
+    def _bandwidth(self, graph: Graph) -> float:
+        def median() -> Array:
+            counted = graph.index.counts * (graph.kth > 0)  # piles are left out, unless there is nothing else
+            return np.median(np.repeat(graph.kth, counted) if counted.any() else graph.spacing)
+
+        return float(graph.learned("bandwidth", lambda: np.array(self.bandwidth or median())))
+
+
+def kernel_density(lists: Neighborhoods, bandwidth: float) -> Array:
+    """The mean of a Gaussian kernel over each query and its list."""
+    heights = lists.distances / bandwidth
+    heights *= heights
+    heights *= -0.5
+    sums, sizes = lists.sums(np.exp(np.maximum(heights, -700, out=heights), out=heights))  # no slow denormals
+    return (1 + sums) / (1 + sizes)
