@@ -13,12 +13,12 @@ import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
-from farflung.tables import delimited, source
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import farflung
+from farflung.io import delimited, source
 
 pytestmark = pytest.mark.filterwarnings("ignore::farflung.FarflungWarning")
 
