@@ -15,7 +15,12 @@ from numpy.testing import assert_array_equal
 from tables import table
 
 import farflung
-from farflung.cluster import solving, top
+from farflung.cluster import files, solving, top
+from farflung.encoding.choices import Choices
+from farflung.io.folders import files_at
+from farflung.io.formats import Reading
+from farflung.io.source import Source
+from farflung.jobs.prepare import prepare
 
 
 @pytest.fixture(scope="module")
@@ -155,3 +160,25 @@ def test_partitions_are_matched_by_column_name(tmp_path):
     assert model.p_value(spread).compute() == pytest.approx(model.p_value(frame), abs=0.01)
     with pytest.raises(farflung.InputError, match="On Dask"):
         farflung.detect(spread)
+
+
+def test_python_runs_a_path_on_a_cluster(client, tmp_path):
+    frame = pl.DataFrame(table("gaussian", 600, 2)).with_columns(id=pl.format("P{}", pl.row_index()))
+    for number, part in enumerate(frame.iter_slices(200)):
+        part.write_csv(tmp_path / f"{number}.csv", separator="!")
+    options = {"n_outliers": 5, "separator": "!", "weights": {"column_0": 2}}
+    expected, address = farflung.detect(tmp_path, **options), client.scheduler.address
+    assert farflung.detect(tmp_path, cluster=address, **options).equals(expected)
+    model = farflung.fit(tmp_path, "solving-set", cluster=address, **options)
+    assert_array_equal(model.outliers_ + 1, expected["row"])
+    assert "nearest: P" in model.explain(frame[:1])[0]
+
+
+def test_json_that_is_rewritten_for_a_cluster_may_still_lack_columns(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_LARGEST_TEXT", 0)
+    texts = {"1.jsonl": '{"a": 1.5}\n{"a": 2.5}\n', "2.jsonl": '{"a": 4.5, "b": 0.5}\n{"a": 3.5, "b": 9.5}\n'}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    found = files_at(tmp_path, Reading())
+    spread, local = (prepare(some, Choices())[0] for some in (files.SpreadFiles(found, tmp_path), Source(found)))
+    assert spread == local and local.loose == ["b"]

@@ -19,7 +19,7 @@ X = table("gaussian", 100, 3)
 
 
 @pytest.mark.filterwarnings("ignore::farflung.FarflungWarning")
-@parametrize_with_checks([estimator() for estimator in ESTIMATORS.values()])
+@parametrize_with_checks([farflung.TableEncoder(), *(estimator() for estimator in ESTIMATORS.values())])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

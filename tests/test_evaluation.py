@@ -33,7 +33,7 @@ def test_which_label_means_outlier():
         farflung.evaluate(FRAME, "label", "knn", 5, outlier_value=v).table["roc_auc"][0] for v in (None, "Fine")
     )
     assert named == pytest.approx(1 - rarer)
-    with pytest.raises(farflung.InputError, match="--outlier-value"):
+    with pytest.raises(farflung.InputError, match="`outlier_value`"):
         farflung.evaluate(X, np.arange(400) % 3)
 
 

@@ -15,15 +15,16 @@ import polars as pl
 import pytest
 
 import farflung
-from farflung.cli.results import Results
 from farflung.cli.stream import Stream
-from farflung.encoding.plan import Choices
+from farflung.encoding.choices import Choices
 from farflung.io.cells import Spelling
 from farflung.io.formats import File, Reading
 from farflung.io.source import Source
 from farflung.io.write import csv_bytes
 from farflung.jobs.detect import find
-from farflung.methods import METHODS, make_method
+from farflung.jobs.predict import Results
+from farflung.jobs.prepare import chosen_method
+from farflung.methods import METHODS
 from farflung.model import file
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -88,11 +89,13 @@ def test_damaged_tables(kind):
         data = damaged(sample, random.Random(seed))
         print(seed)
         with contextlib.suppress(farflung.InputError):
-            findings = find(Source([File(data, Reading())]), Choices(), make_method("knn", n_neighbors=3, n_outliers=3))
+            findings = find(
+                Source([File(data, Reading())]), Choices(), chosen_method("knn", n_neighbors=3, n_outliers=3)
+            )
             assert np.isfinite(findings.top.scores).all() and csv_bytes(findings.typed_table(), header=True)
         with contextlib.suppress(farflung.InputError):
             stream = Stream(Results(model, False), Reading(expected=model.table_plan.names), Spelling())
-            assert all(results["score"].is_finite().all() for _, results in stream.results(io.BytesIO(data)))
+            assert all(results.table["score"].is_finite().all() for _, results in stream.results(io.BytesIO(data)))
 
 
 def altered(value, chance):
@@ -126,4 +129,4 @@ def test_models_that_were_altered_and_sealed_again(method, tmp_path):
         with contextlib.suppress(farflung.InputError):
             model = file.load_model(path)
             assert model.description() and model.expected_alarm_rate >= 0
-            assert Results(model, False).of_batch(Spelling(), TABLE, 0)[1]["score"].is_finite().all()
+            assert Results(model, False).of_batch(Spelling(), TABLE, 0)[1].table["score"].is_finite().all()

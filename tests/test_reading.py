@@ -176,8 +176,8 @@ def test_numpy_files(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (text(day=lambda day: f"{day.month}/{day.day % 12 + 1}/2024"), r"column 'day'.*--dates day-first"),
-        ("a;b\n" + "".join(f"1,{i * 7:03};{i % 5}\n" for i in range(30)), r"row 0 .*'1,000'.*--decimal"),
+        (text(day=lambda day: f"{day.month}/{day.day % 12 + 1}/2024"), r"column 'day'.*`dates=.day-first.`"),
+        ("a;b\n" + "".join(f"1,{i * 7:03};{i % 5}\n" for i in range(30)), r"row 0 .*'1,000'.*`decimal=.point.`"),
         (CLEAN + "1,2,3,4,5,6\n", "line 62 has 6 cells where 5"),
         (CLEAN + "0001,2024\n" + BODY, "line 62 has 2 cells"),
         (CLEAN + '0001,2024-01-01,1,1,"South\n' + BODY, "line 62 opens a quote"),

@@ -2,6 +2,7 @@ import html
 import json
 import os
 import shutil
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +10,12 @@ import polars as pl
 import pytest
 
 import farflung
-from farflung.encoding.plan import Choices
+from farflung.cli.output import emit
+from farflung.encoding.choices import Choices
 from farflung.io.source import Source
 from farflung.jobs.detect import find
-from farflung.methods import make_method
+from farflung.jobs.prepare import chosen_method
+from farflung.model.reasons import Explained
 from farflung.report import write_evaluation, write_findings
 
 pytestmark = pytest.mark.filterwarnings("ignore::farflung.FarflungWarning")
@@ -22,7 +25,7 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
 
 def findings_of(table, top=5, method="knn", **choices):
-    return find(Source.of(pl.DataFrame(table)), Choices(**choices), make_method(method, n_neighbors=5, n_outliers=top))
+    return find(Source(pl.DataFrame(table)), Choices(**choices), chosen_method(method, n_neighbors=5, n_outliers=top))
 
 
 def read(path):
@@ -142,3 +145,14 @@ def test_clicks_in_a_browser(hostile):
 
         assert tab.evaluate("typeof ran") == "undefined"
         assert (errors, requests, tab.locator("img").count()) == ([], [hostile.as_uri()], 0)
+
+
+def test_a_bar_in_a_cell_does_not_break_a_reason(page, capsys, monkeypatch):
+    findings = findings_of({"shop": ["north"] * 99 + ["fish | chips"]}, top=1)
+    write_findings(findings, page, "", "")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    emit([Explained(findings.table, dict(enumerate(findings.reasons)))], None, ["why"])
+    clause = "shop 'fish | chips' (rare); its neighbours 'north'"
+    assert findings.table["why"][0] == f"{clause} | nearest: row 1"
+    assert f">{clause}</div>" in html.unescape(read(page)[0])
+    assert [line.strip() for line in capsys.readouterr().out.splitlines()[-2:]] == [clause, "nearest: row 1"]

@@ -5,47 +5,78 @@ from typing import TYPE_CHECKING, Any
 
 from farflung._util.errors import FarflungWarning, InputError, ModelFileError, TooLargeError
 
+__all__ = [
+    "COF",
+    "DDPOS",
+    "INFLO",
+    "KNN",
+    "LDOF",
+    "LOF",
+    "RDOS",
+    "DBOutlier",
+    "Detector",
+    "Ensemble",
+    "FarflungWarning",
+    "InputError",
+    "ModelFileError",
+    "NeighborGraph",
+    "SolvingSet",
+    "TableEncoder",
+    "TooLargeError",
+    "TopOutliers",
+    "detect",
+    "evaluate",
+    "fit",
+    "load",
+    "neighbors",
+    "top_outliers",
+]
+
+# Names load on first use, so that the commands never import scikit-learn.
+_HOMES = {
+    "api.detector": ["Detector"],
+    "api.encoder": ["TableEncoder"],
+    "api.estimators": [
+        "COF",
+        "DDPOS",
+        "INFLO",
+        "KNN",
+        "LDOF",
+        "LOF",
+        "RDOS",
+        "DBOutlier",
+        "Ensemble",
+        "SolvingSet",
+        "load",
+    ],
+    "api.graph": ["NeighborGraph", "neighbors"],
+    "api.tables": ["detect", "evaluate", "fit"],
+    "api.top": ["top_outliers"],
+    "methods.base": ["TopOutliers"],
+}
+
 if TYPE_CHECKING:
+    from farflung.api.detector import Detector
     from farflung.api.encoder import TableEncoder
-    from farflung.api.estimators import Detector, load
+    from farflung.api.estimators import COF, DDPOS, INFLO, KNN, LDOF, LOF, RDOS, DBOutlier, Ensemble, SolvingSet, load
     from farflung.api.graph import NeighborGraph, neighbors
     from farflung.api.tables import detect, evaluate, fit
     from farflung.api.top import top_outliers
     from farflung.methods.base import TopOutliers
 
-# Names load on first use, so that the commands never import scikit-learn.
-_HOMES = {
-    "Detector": "api.estimators",
-    "NeighborGraph": "api.graph",
-    "neighbors": "api.graph",
-    "TableEncoder": "api.encoder",
-    "detect": "api.tables",
-    "evaluate": "api.tables",
-    "fit": "api.tables",
-    "TopOutliers": "methods.base",
-    "load": "api.estimators",
-    "top_outliers": "api.top",
-}
+    __version__: str
+else:  # a type checker that saw this function would let any misspelled name pass
 
-
-def _detectors() -> list[str]:
-    return [method.__name__ for method in import_module("farflung.methods").METHODS.values()]
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        value = getattr(import_module(f"farflung.{_HOMES[name]}"), name)
-    elif name == "__version__":
-        value = import_module("importlib.metadata").version("farflung")
-    elif name == "__all__":
-        value = [*_HOMES, *_detectors(), "FarflungWarning", "InputError", "ModelFileError", "TooLargeError"]
-    elif name[0].isupper() and name in _detectors():
-        value = import_module("farflung.api.estimators").ESTIMATORS[name]
-    else:
-        raise AttributeError(f"module 'farflung' has no attribute {name!r}")
-    globals()[name] = value
-    return value
+    def __getattr__(name: str) -> Any:
+        if home := next((home for home, names in _HOMES.items() if name in names), None):
+            value = getattr(import_module(f"farflung.{home}"), name)
+        elif name == "__version__":
+            value = import_module("importlib.metadata").version("farflung")
+        else:
+            raise AttributeError(f"module 'farflung' has no attribute {name!r}")
+        globals()[name] = value
+        return value
 
 
 def __dir__() -> list[str]:
-    return sorted(__getattr__("__all__"))
+    return sorted(__all__)

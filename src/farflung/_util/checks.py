@@ -26,9 +26,14 @@ def warn(message: str) -> None:
     warnings.warn(message, FarflungWarning, stacklevel=level)
 
 
+def _named(name: str) -> str:
+    """A parameter goes in backticks, where the command finds it and puts its flag."""
+    return f"`{name}`" if name.isidentifier() else name
+
+
 def check_count(name: str, value: Any, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}; got {value!r}")
+        raise InputError(f"{_named(name)} must be a whole number of at least {least}; got {value!r}")
 
 
 def check_number(name: str, value: Any, low: float, high: float = math.inf, *, above: bool = False) -> None:
@@ -36,12 +41,12 @@ def check_number(name: str, value: Any, low: float, high: float = math.inf, *, a
     is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
     if not (is_number and low <= value <= high) or (above and value == low):
         limits = f"{'above' if above else 'of at least'} {low}" + (f" and at most {high}" if high < math.inf else "")
-        raise InputError(f"{name} must be a number {limits}; got {value!r}")
+        raise InputError(f"{_named(name)} must be a number {limits}; got {value!r}")
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     if not isinstance(value, str | bool | np.bool_) or value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+        raise InputError(f"{_named(name)} must be one of {', '.join(map(repr, choices))}; got {value!r}")
 
 
 def require_two_rows(rows: int) -> None:
@@ -65,18 +70,13 @@ def column_names(table: Any) -> list[str] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
-def as_numbers(table: Any, *, fewest_rows: int = 1, flat_is_column: bool = False) -> Array:
-    """A C-ordered float32 or float64 table of finite numbers. One that is so already is not copied."""
+def refuse_sparse(table: Any) -> None:
     if hasattr(table, "toarray") and hasattr(table, "nnz"):
         raise InputError("sparse matrices are not supported; convert with X.toarray()")
-    if np.ma.is_masked(table):
-        table = table.astype(np.float64).filled(np.nan)
-    try:
-        array = np.asarray(table)
-    except ValueError as error:
-        raise InputError(f"the rows are not all of the same length: {error}") from None
-    if array.ndim == 1 and (flat_is_column or not len(array)):
-        array = array[:, None]
+
+
+def check_table(array: Array, fewest_rows: int) -> None:
+    """The wording has what scikit-learn's checks look for."""
     if array.ndim != 2:
         raise InputError(
             f"expected a table of rows and columns, got an array of shape {array.shape}. "
@@ -88,10 +88,24 @@ def as_numbers(table: Any, *, fewest_rows: int = 1, flat_is_column: bool = False
                 f"the table {'has only one row' if count else 'is empty'}: "
                 f"{count} {what}(s) (shape={array.shape}) while a minimum of {least} is required."
             )
-    if len(array) > MOST_ROWS:
-        raise TooLargeError(f"the table has {len(array):,} rows, and one machine takes {MOST_ROWS:,}; use a cluster")
     if array.dtype.kind == "c":
         raise InputError("Complex data not supported: use the real and imaginary parts as two columns")
+
+
+def as_numbers(table: Any, *, fewest_rows: int = 1, flat_is_column: bool = False) -> Array:
+    """A C-ordered float32 or float64 table of finite numbers. One that is so already is not copied."""
+    refuse_sparse(table)
+    if np.ma.is_masked(table):
+        table = table.astype(np.float64).filled(np.nan)
+    try:
+        array = np.asarray(table)
+    except ValueError as error:
+        raise InputError(f"the rows are not all of the same length: {error}") from None
+    if array.ndim == 1 and (flat_is_column or not len(array)):
+        array = array[:, None]
+    check_table(array, fewest_rows)
+    if len(array) > MOST_ROWS:
+        raise TooLargeError(f"the table has {len(array):,} rows, and one machine takes {MOST_ROWS:,}; use a cluster")
     if array.dtype.kind not in "fiub":
         array = _from_objects(array, table)
     array = np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64)

@@ -1,4 +1,7 @@
-"""What farflung raises and warns about."""
+"""What farflung raises and warns about.
+
+A message names a Python parameter in backticks, as `sheet` or `decimal="point"`. The command rewrites those as flags.
+"""
 
 import contextlib
 from collections.abc import Iterator

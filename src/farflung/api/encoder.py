@@ -1,7 +1,5 @@
 """The column plan as a scikit-learn transformer."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +8,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from farflung._util.arrays import Array
 from farflung._util.checks import column_names
-from farflung.encoding.plan import Choices
-from farflung.io.frames import as_frame, numbered_categories
+from farflung._util.errors import InputError
+from farflung.encoding.choices import Choices, PlanParameters
+from farflung.io.frames import as_frame
 from farflung.io.source import Source
+from farflung.jobs.prepare import plan_for
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class TableEncoder(TransformerMixin, BaseEstimator):
+class TableEncoder(PlanParameters, TransformerMixin, BaseEstimator):
     """Turns a mixed table into scaled numbers. After `fit`, `print(encoder.plan_)` shows each column's role.
 
     Parameters
@@ -31,39 +30,59 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Treat these columns as categories, whatever they look like.
     numbers : list of str, optional
         Treat these columns as numbers, and not as dates, codes or identifiers.
-    scale : {"robust", "standard", "minmax", "none"}, default "robust"
-        How number columns are scaled.
+    scale : {"robust", "standard", "minmax", "none"}, optional
+        How number columns are scaled. The default is that of `farflung.detect`.
     weights : dict, optional
         A factor for some columns' coordinates.
     decimal : {"point", "comma"}, optional
         The decimal mark of numbers held as text, where they leave it open.
     dates : {"day-first", "month-first"}, optional
         The order of dates held as text, where they leave it open.
+
+    Attributes
+    ----------
+    plan_ : Plan
+        Each column's role, and what was measured of it.
+    roles_ : dict
+        The roles, by column.
+    n_features_in_ : int
+        The number of columns of the training table.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they have any.
+
+    Examples
+    --------
+    >>> import farflung
+    >>> table = {"amount": [12.5, 9.0, 480.0, 11.0], "channel": ["web", "shop", "web", "web"]}
+    >>> encoder = farflung.TableEncoder().fit(table)
+    >>> print(encoder.plan_)
+    number: amount
+    category: channel
+    >>> encoder.transform(table).shape
+    (4, 3)
     """
 
-    columns: Sequence[str] | None = None
-    ignore: Sequence[str] | None = None
-    id: str | None = None
-    categories: Sequence[str] | None = None
-    numbers: Sequence[str] | None = None
-    scale: str = "robust"
-    weights: Mapping[str, float] | None = None
-    decimal: str | None = None
-    dates: str | None = None
-
     def fit(self, X: Any, y: Any = None) -> Self:
-        frame = as_frame(X)
-        self.plan_ = Source(frame, numbered_categories(X)).plan(Choices(**self.get_params()))
+        """Plan from a table of shape (n_samples, n_features). `y` is ignored."""
+        sample = Source.in_memory(X).sample()
+        if sample.n_rows == 1:  # in scikit-learn's words
+            raise InputError("the table has only one row: 1 sample, where at least 2 are needed")
+        self.plan_ = plan_for(sample, Choices(**self.get_params()))
         self.roles_ = {column.name: column.role for column in self.plan_.columns}
-        self.n_features_in_ = frame.width
+        self.n_features_in_ = sample.cells.width
         if names := column_names(X):
             self.feature_names_in_ = np.array(names, object)
         return self
 
     def transform(self, X: Any) -> Array:
-        """Columns are matched by name, in any order."""
+        """Numbers of shape (n_samples, n_coordinates). Columns are matched by name, in any order."""
         check_is_fitted(self)
-        return self.plan_.encode(as_frame(X), Choices(**self.get_params()).spelling)
+        cells = as_frame(X)
+        if isinstance(X, np.ndarray) and not X.dtype.names and cells.width < len(self.plan_.names):
+            raise InputError(
+                f"X has {cells.width} features, but TableEncoder is expecting {self.n_features_in_} features as input"
+            )
+        return self.plan_.encode(cells, Choices(**self.get_params()).spelling)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         check_is_fitted(self)

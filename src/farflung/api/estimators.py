@@ -1,168 +1,427 @@
-"""The methods as scikit-learn outlier estimators. A class is made for each line of the registry."""
-
-import dataclasses
-import inspect
-import math
-import textwrap
-from typing import Any, ClassVar, Self
-
-import numpy as np
-from sklearn.base import BaseEstimator, OutlierMixin
-from sklearn.utils.validation import check_is_fitted
+"""The methods as scikit-learn outlier estimators."""
 
 from farflung._util.arrays import Array
-from farflung._util.checks import is_on_dask
-from farflung._util.errors import needs_extra
 from farflung._util.files import PathLike
-from farflung.io.frames import as_frame
+from farflung.api.detector import Detector
+from farflung.api.parameters import (
+    DBOutlierParameters,
+    DDPOSParameters,
+    DensityParameters,
+    EnsembleParameters,
+    KNNParameters,
+    SolvingSetParameters,
+)
+from farflung.encoding.choices import Choices
 from farflung.methods import METHODS
 from farflung.methods.base import Method
-from farflung.model.file import load_model, save_model
+from farflung.model.file import load_model
 from farflung.model.model import Model
 from farflung.search import MetricLike
 
 
-class Detector(OutlierMixin, BaseEstimator):
-    """What all of farflung's estimators share.
+class KNN(KNNParameters, Detector):
+    """Flags the rows that are farthest from their k nearest neighbours. It keeps every training row.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 20
+        The k of the k nearest neighbours.
+    aggregate : {"sum", "kth"}, default "sum"
+        Score a row by the sum of its k smallest distances, or by the k-th alone.
+    count_self : bool, default False
+        Count a training row among its own neighbours, as the solving-set paper does. New rows then score higher
+        than training rows, and too many are flagged.
+    contamination, n_outliers, metric, metric_params, n_jobs
+        As in `Detector`.
+    columns, ignore, id, categories, numbers, scale, weights, decimal, dates
+        The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
 
     Attributes
     ----------
-    scores_ : array
-        The training rows' scores, higher being more outlying. A solving set has none.
-    outliers_ : array
-        The numbers of the flagged training rows, most outlying first.
-    threshold_ : float
-        The score from which a row is flagged.
-    n_neighbors_ : int
-        The k that was used.
+    scores_ : ndarray of shape (n_samples,)
+        The training rows' scores. `Detector` lists the other attributes.
+
+    References
+    ----------
+    Angiulli and Pizzuti, "Fast Outlier Detection in High Dimensional Spaces", PKDD 2002, for the sum.
+    Ramaswamy, Rastogi and Shim, "Efficient Algorithms for Mining Outliers from Large Data Sets", SIGMOD 2000, for
+    the k-th distance.
+
+    Examples
+    --------
+    >>> import farflung
+    >>> model = farflung.KNN(2, n_outliers=1).fit([[0], [1], [2], [3], [30]])
+    >>> model.scores_.tolist()
+    [3.0, 2.0, 2.0, 3.0, 55.0]
+    >>> model.predict([[1.5], [-50]])
+    array([ 1, -1])
     """
 
-    _method: ClassVar[type[Method]]
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from a table of numbers. `y` is ignored."""
-        method = self._method(**self.get_params(deep=False))
-        if not is_on_dask(X):
-            return self._adopt(Model.fit(method, X))
-        with needs_extra("cluster"):
-            from farflung.cluster.solving import fit_spread
-            from farflung.cluster.table import SpreadTable
-
-            return self._adopt(fit_spread(SpreadTable.of(X, method)))
-
-    def _adopt(self, model: Model) -> Self:
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
-        learned = model.learned
-        self._model = model
-        self.n_features_in_, self.n_neighbors_ = model.width, learned.k
-        self.outliers_, self.threshold_ = learned.outliers, learned.cut.threshold
-        # scikit-learn flags what is below the offset, and a row at the threshold is flagged too.
-        self.offset_ = math.nextafter(-learned.cut.lowest_flagged, math.inf)
-        names = None if model.columns is None else np.array(model.columns, object)
-        extras = {
-            "scores": learned.scores,
-            "support": learned.support,
-            "feature_names_in": names,
-            **learned.facts,
-        }
-        for name, value in extras.items():
-            if value is not None:
-                setattr(self, f"{name}_", value)
-        return self
-
-    def _fitted(self) -> Model:
-        if "_model" not in vars(self):
-            check_is_fitted(self)
-        return self._model
-
-    def _scores(self, X: Any, exact: bool) -> Array:
-        if not is_on_dask(X):
-            return self._fitted().scores(X, exact)
-        from farflung.cluster.lazy import lazy_scores
-
-        return lazy_scores(self._fitted(), X, exact)
-
-    def outlier_score(self, X: Any) -> Array:
-        """Each row's score. Higher is more outlying."""
-        return self._scores(X, exact=True)
-
-    def score_samples(self, X: Any) -> Array:
-        """The negative of `outlier_score`, as scikit-learn has it: lower is more outlying."""
-        return -self.outlier_score(X)
-
-    def decision_function(self, X: Any) -> Array:
-        """Negative for outliers."""
-        return self.score_samples(X) - self.offset_
-
-    def predict(self, X: Any) -> Array:
-        """-1 for an outlier and +1 for an inlier."""
-        return np.where(self._fitted().flags(self._scores(X, exact=False)), -1, 1)
-
-    def fit_predict(self, X: Any, y: Any = None) -> Array:
-        """The same as `fit(X).predict(X)`."""
-        if (scores := self.fit(X)._model.learned.scores) is None:
-            return self.predict(X)
-        return np.where(self._model.flags(scores), -1, 1)
-
-    def p_value(self, X: Any, *, return_is_bound: bool = False) -> Array | tuple[Array, Array]:
-        """The chance that a normal row scores as high as each row, from the training scores.
-
-        A solving set knows it only for the rows that it flags, and gives 1 for the others. `return_is_bound` also
-        returns which those are.
-        """
-        model, scores = self._fitted(), self.outlier_score(X)
-        if is_on_dask(X):
-            from farflung.cluster.lazy import lazy_p_values
-
-            p_values, is_bound = lazy_p_values(model, scores)
-        else:
-            p_values, is_bound = model.p_values(scores)
-        return (p_values, is_bound) if return_is_bound else p_values
-
-    def explain(self, X: Any) -> list[str]:
-        """For each row, the columns that set it apart from its neighbours, and who those are."""
-        model = self._fitted()
-        rows = model.numbers(X)
-        frame = as_frame(X if model.plan else rows)
-        return model.reasons(frame, rows, np.arange(len(rows)))
-
-    def save(self, path: PathLike) -> None:
-        """Write the model to one file, atomically. The file holds real training rows."""
-        save_model(self._fitted(), path)
+    _method = METHODS["knn"]
 
 
-def _documentation(method: type[Method]) -> str:
-    """The method's summary, its and its bases' options, and the attributes."""
-    summary = [part for part in inspect.cleandoc(method.__doc__ or "").split("\n\n") if " : " not in part]
-    options = [
-        f"{name} : {kind}\n{textwrap.fill(text, 100, initial_indent='    ', subsequent_indent='    ')}"
-        for name, (kind, text) in method.option_docs().items()
-    ]
-    attributes = inspect.cleandoc(Detector.__doc__ or "").partition("\n\n")[2]
-    return "\n\n".join([*summary, "\n".join(["Parameters\n----------", *options]), attributes])
+class SolvingSet(SolvingSetParameters, Detector):
+    """KNN that keeps only a small subset of the rows. It flags every row that KNN would, and a few more.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 20
+        The k of the k nearest neighbours.
+    kind : {"robust", "plain", "minimal"}, default "robust"
+        A robust set labels every training row as KNN does. A plain one may also flag some of its own rows. A
+        minimal one is a robust one from which no row can be taken.
+    batch_size : int, optional
+        The fewest rows that join in a round. The default is `n_neighbors`.
+    greediness : float, default 0.5
+        The share of each batch that is picked for its high score. The rest is picked at random.
+    max_extra_alarms : float, "auto" or None, default "auto"
+        A robust set grows until its extra alarms are within this share of new rows. "auto" is a quarter of the
+        share that is flagged, or 0.0005 if that is more. None (or "none") gives the paper's set.
+    random_state : int or None, default 0
+        The seed. None gives another set each time.
+    aggregate, count_self
+        As in `KNN`.
+    contamination, n_outliers, metric, metric_params, n_jobs
+        As in `Detector`.
+    columns, ignore, id, categories, numbers, scale, weights, decimal, dates
+        The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
+
+    Attributes
+    ----------
+    support_ : ndarray of shape (n_kept,)
+        The numbers of the kept rows.
+    extra_alarm_rate_ : float
+        The estimated share of new rows that are flagged only because the others are gone. `Detector` lists the
+        other attributes.
+
+    References
+    ----------
+    Angiulli, Basta and Pizzuti, "Distance-Based Detection and Prediction of Outliers", IEEE TKDE 18(2), 2006.
+
+    Examples
+    --------
+    >>> import farflung
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(10_000, 2))
+    >>> model = farflung.SolvingSet(n_outliers=10).fit(X)
+    >>> len(model.support_) < 1000
+    True
+    >>> model.predict([[0, 0], [6, 6]])
+    array([ 1, -1])
+    """
+
+    _method = METHODS["solving-set"]
+
+    support_: Array
+    extra_alarm_rate_: float
 
 
-def _estimator(method: type[Method]) -> type[Detector]:
-    fields = [
-        (field.name, field.type, dataclasses.field(default=field.default, kw_only=field.kw_only is True))
-        for field in dataclasses.fields(method)
-    ]
-    namespace = {"_method": method, "__doc__": _documentation(method)}
-    made = dataclasses.make_dataclass(
-        method.__name__, fields, bases=(Detector,), namespace=namespace, eq=False, repr=False
-    )
-    made.__module__ = "farflung"
-    return made
+class DBOutlier(DBOutlierParameters, Detector):
+    """Flags a row if fewer than k other rows lie within a radius of it. Its score is the k-th distance.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 20
+        The k: how many other rows an inlier has within the radius.
+    radius : float, optional
+        It overrides `contamination` and `n_outliers`, from which it is otherwise found.
+    contamination, n_outliers, metric, metric_params, n_jobs
+        As in `Detector`.
+    columns, ignore, id, categories, numbers, scale, weights, decimal, dates
+        The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
+
+    Attributes
+    ----------
+    scores_ : ndarray of shape (n_samples,)
+        The training rows' scores. `Detector` lists the other attributes.
+
+    References
+    ----------
+    Knorr and Ng, "Algorithms for Mining Distance-Based Outliers in Large Datasets", VLDB 1998.
+
+    Examples
+    --------
+    >>> import farflung
+    >>> farflung.DBOutlier(2, radius=5).fit_predict([[0], [1], [2], [3], [30]])
+    array([ 1,  1,  1,  1, -1])
+    """
+
+    _method = METHODS["db-outlier"]
 
 
-ESTIMATORS = {method.__name__: _estimator(method) for method in METHODS.values()}
+class LOF(Detector):
+    """The local outlier factor: how much denser a row's neighbours lie than the row itself. About 1 is usual.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 20
+        The k of the k nearest neighbours. Rows tied with the k-th count too.
+    contamination, n_outliers, metric, metric_params, n_jobs
+        As in `Detector`.
+    columns, ignore, id, categories, numbers, scale, weights, decimal, dates
+        The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
+
+    Attributes
+    ----------
+    scores_ : ndarray of shape (n_samples,)
+        The training rows' scores. `Detector` lists the other attributes.
+
+    References
+    ----------
+    Breunig, Kriegel, Ng and Sander, "LOF: Identifying Density-Based Local Outliers", SIGMOD 2000.
+
+    Examples
+    --------
+    >>> import farflung
+    >>> model = farflung.LOF(3, n_outliers=1).fit([[0.0], [1.1], [1.9], [3.2], [4.0], [30.0]])
+    >>> model.outliers_
+    array([5])
+    >>> model.predict([[2.0], [-50.0]])
+    array([ 1, -1])
+    """
+
+    _method = METHODS["lof"]
 
 
-def estimator_of(model: Model) -> Detector:
-    return ESTIMATORS[type(model.method).__name__](**vars(model.method))._adopt(model)
+class INFLO(Detector):
+    """Influenced outlierness: like LOF, but a row is also compared with the rows that count it as a neighbour.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 20
+        The k of the k nearest neighbours.
+    contamination, n_outliers, metric, metric_params, n_jobs
+        As in `Detector`.
+    columns, ignore, id, categories, numbers, scale, weights, decimal, dates
+        The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
+
+    Attributes
+    ----------
+    scores_ : ndarray of shape (n_samples,)
+        The training rows' scores. `Detector` lists the other attributes.
+
+    References
+    ----------
+    Jin, Tung, Han and Wang, "Ranking Outliers Using Symmetric Neighborhood Relationship", PAKDD 2006.
+
+    Examples
+    --------
+    >>> import farflung
+    >>> model = farflung.INFLO(3, n_outliers=1).fit([[0.0], [1.1], [1.9], [3.2], [4.0], [30.0]])
+    >>> model.outliers_
+    array([5])
+    >>> model.predict([[2.0], [-50.0]])
+    array([ 1, -1])
+    """
+
+    _method = METHODS["inflo"]
+
+
+class LDOF(Detector):
+    """The local distance-based outlier factor: how far a row is from its neighbours, over how far apart they are.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 20
+        The k of the k nearest neighbours, at least 2.
+    contamination, n_outliers, metric, metric_params, n_jobs
+        As in `Detector`.
+    columns, ignore, id, categories, numbers, scale, weights, decimal, dates
+        The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
+
+    Attributes
+    ----------
+    scores_ : ndarray of shape (n_samples,)
+        The training rows' scores. `Detector` lists the other attributes.
+
+    References
+    ----------
+    Zhang, Hutter and Jin, "A New Local Distance-Based Outlier Detection Approach", PAKDD 2009.
+
+    Examples
+    --------
+    >>> import farflung
+    >>> model = farflung.LDOF(3, n_outliers=1).fit([[0.0], [1.1], [1.9], [3.2], [4.0], [30.0]])
+    >>> model.outliers_
+    array([5])
+    >>> model.predict([[2.0], [-50.0]])
+    array([ 1, -1])
+    """
+
+    _method = METHODS["ldof"]
+
+
+class COF(Detector):
+    """The connectivity-based outlier factor: like LOF, with distances taken along a chain through the neighbours.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 20
+        The k of the k nearest neighbours.
+    contamination, n_outliers, metric, metric_params, n_jobs
+        As in `Detector`.
+    columns, ignore, id, categories, numbers, scale, weights, decimal, dates
+        The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
+
+    Attributes
+    ----------
+    scores_ : ndarray of shape (n_samples,)
+        The training rows' scores. `Detector` lists the other attributes.
+
+    References
+    ----------
+    Tang, Chen, Fu and Cheung, "Enhancing Effectiveness of Outlier Detections for Low Density Patterns", 2002.
+
+    Examples
+    --------
+    >>> import farflung
+    >>> model = farflung.COF(3, n_outliers=1).fit([[0.0], [1.1], [1.9], [3.2], [4.0], [30.0]])
+    >>> model.outliers_
+    array([5])
+    >>> model.predict([[2.0], [-50.0]])
+    array([ 1, -1])
+    """
+
+    _method = METHODS["cof"]
+
+
+class RDOS(DensityParameters, Detector):
+    """The relative density-based outlier score: a kernel density over neighbours, reverse and shared neighbours.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 20
+        The k of the k nearest neighbours.
+    bandwidth : float, optional
+        The kernel's width. The default is the median distance to the k-th neighbour.
+    contamination, n_outliers, metric, metric_params, n_jobs
+        As in `Detector`.
+    columns, ignore, id, categories, numbers, scale, weights, decimal, dates
+        The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
+
+    Attributes
+    ----------
+    scores_ : ndarray of shape (n_samples,)
+        The training rows' scores. `Detector` lists the other attributes.
+    bandwidth_ : float
+        The width that was used.
+
+    References
+    ----------
+    Tang and He, "A Local Density-Based Approach for Outlier Detection", Neurocomputing 241, 2017.
+
+    Examples
+    --------
+    >>> import farflung
+    >>> model = farflung.RDOS(3, n_outliers=1, bandwidth=2).fit([[0.0], [1.1], [1.9], [3.2], [4.0], [30.0]])
+    >>> model.outliers_
+    array([5])
+    """
+
+    _method = METHODS["rdos"]
+
+    bandwidth_: float
+
+
+class DDPOS(DDPOSParameters, Detector):
+    """The mean distance to denser rows, over the row's own kernel density.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 20
+        The k of the k nearest neighbours.
+    scope : {"neighbors", "all"}, default "neighbors"
+        Look for denser rows among the row's neighbours, or take the k nearest in the whole table. "all" can find
+        a far group of more than k rows, but also scores each cluster's densest rows high.
+    bandwidth : float, optional
+        The kernel's width. The default is the median distance to the k-th neighbour.
+    contamination, n_outliers, metric, metric_params, n_jobs
+        As in `Detector`.
+    columns, ignore, id, categories, numbers, scale, weights, decimal, dates
+        The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
+
+    Attributes
+    ----------
+    scores_ : ndarray of shape (n_samples,)
+        The training rows' scores. `Detector` lists the other attributes.
+    bandwidth_ : float
+        The width that was used.
+
+    References
+    ----------
+    The ODA-DDPOS paper on outlier scores from density and distance. This is a reconstruction from its prose.
+
+    Examples
+    --------
+    >>> import farflung
+    >>> model = farflung.DDPOS(3, n_outliers=1).fit([[0.0], [1.1], [1.9], [3.2], [4.0], [30.0]])
+    >>> model.outliers_
+    array([5])
+    >>> model.predict([[2.0], [-50.0]])
+    array([ 1, -1])
+    """
+
+    _method = METHODS["ddpos"]
+
+    bandwidth_: float
+
+
+class Ensemble(EnsembleParameters, Detector):
+    """Looks at several scales at once, and needs no tuning. Fewer than one training row in 100 usually scores above 1.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 20
+        The k of the k nearest neighbours.
+    metric : str or callable, default "manhattan"
+        Any of those of `Detector`.
+    rescale : bool, default True
+        First bring the columns to one scale and rein in their tails. That is never done with `weights`, nor for
+        cosine and SciPy's other metrics.
+    random_state : int or None, default 0
+        The seed. None gives another result each time.
+    contamination, n_outliers, metric_params, n_jobs
+        As in `Detector`.
+    columns, ignore, id, categories, numbers, scale, weights, decimal, dates
+        The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
+
+    Attributes
+    ----------
+    scores_ : ndarray of shape (n_samples,)
+        The training rows' scores. `Detector` lists the other attributes.
+    support_ : ndarray of shape (n_kept,)
+        The numbers of the kept rows.
+
+    References
+    ----------
+    Its wide scale follows Sugiyama and Borgwardt, "Rapid Distance-Based Outlier Detection via Sampling", 2013.
+
+    Examples
+    --------
+    >>> import farflung
+    >>> import numpy as np
+    >>> model = farflung.Ensemble().fit(np.random.default_rng(0).normal(size=(1000, 2)))
+    >>> model.predict([[0, 0], [9, 9]])
+    array([ 1, -1])
+    """
+
+    _method = METHODS["ensemble"]
+
+    support_: Array
+
+
+ESTIMATORS: dict[str, type[Detector]] = {
+    estimator._method.name: estimator
+    for estimator in (KNN, SolvingSet, DBOutlier, LOF, INFLO, LDOF, COF, RDOS, DDPOS, Ensemble)
+}
+
+
+def estimator_of(model: Model, method: Method, choices: Choices) -> Detector:
+    """The fitted estimator whose parameters are the options of `method` and the `choices`."""
+    return ESTIMATORS[method.name](**vars(method), **choices.given())._adopt(model)
 
 
 def load(path: PathLike, *, metric: MetricLike | None = None, n_jobs: int | None = None) -> Detector:
     """Open a saved model. One that was fitted with a metric function needs that function again, as `metric`."""
-    return estimator_of(load_model(path, metric, n_jobs))
+    model = load_model(path, metric, n_jobs)
+    return estimator_of(model, model.method, model.plan.choices() if model.plan else Choices())

@@ -1,6 +1,5 @@
 """What the `detect`, `fit` and `evaluate` commands do, as functions."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,38 +7,31 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from farflung._util.checks import is_on_dask
 from farflung._util.errors import InputError
 from farflung._util.files import PathLike, refuse_overwriting
-from farflung.encoding.plan import Choices, split_choices
-from farflung.io.cells import unique_names
+from farflung.api.sources import find_in, fit_on, is_path, opened
+from farflung.encoding.choices import split_choices
+from farflung.io.cells import DateOrder, DecimalMark, unique_names
 from farflung.io.source import Source
-from farflung.jobs.detect import OWN_COLUMNS, find
+from farflung.jobs.detect import OWN_COLUMNS
 from farflung.jobs.evaluate import DEFAULT_KS, DEFAULT_METHODS, Evaluation, evaluate_source
-from farflung.methods import make_method
-from farflung.model.model import Model
+from farflung.jobs.prepare import chosen_method
 
 if TYPE_CHECKING:
-    from farflung.api.estimators import Detector
+    from farflung.api.detector import Detector
 
 
-def _source(table: Any, report: PathLike | None) -> tuple[Source, str]:
-    """The table, and what a report calls it."""
-    source = Source.of(table)
+def _check_report(report: PathLike | None, source: Source) -> None:
     refuse_overwriting([report], *(file.content for file in source.files if isinstance(file.content, Path)))
-    return source, Path(table).name if isinstance(table, str | os.PathLike) else "a data frame"
 
 
-def _named_by_index(table: Any, choices: Choices) -> tuple[Any, Choices]:
-    """A pandas frame whose index has a name, with that as its identifier column."""
-    name = table.index.name if hasattr(table, "iloc") and not is_on_dask(table) else None
-    if not isinstance(name, str) or name in table.columns or choices.id is not None:
-        return table, choices
-    return table.reset_index(), replace(choices, id=name)
+def _title(table: Any) -> str:
+    return Path(table).name if is_path(table) else "a data frame"
 
 
 def _call(start: str, **arguments: Any) -> str:
-    return f"farflung.{start}" + "".join(f", {name}={value!r}" for name, value in arguments.items()) + ")"
+    given = (f", {name}={value!r}" for name, value in arguments.items() if value is not None or name == "random_state")
+    return f"farflung.{start}{''.join(given)})"
 
 
 def detect(
@@ -49,25 +41,53 @@ def detect(
     *,
     method: str = "knn",
     report: PathLike | None = None,
+    cluster: str | None = None,
+    sheet: str | None = None,
+    separator: str | None = None,
+    header: bool | None = None,
+    encoding: str | None = None,
+    decimal: DecimalMark | None = None,
+    dates: DateOrder | None = None,
     **options: Any,
 ) -> Any:
     """What `farflung detect` does, for a pandas or polars frame, an array or a path.
 
-    Returns the columns rank, row (counted from 1), score and why, and then the table's own. A pandas frame gives a
-    pandas frame that keeps its index, and anything else a polars frame. `report` is an HTML file to write. The
-    options are those of `TableEncoder` and of the method's estimator.
+    Parameters
+    ----------
+    report : path, optional
+        An HTML file to write.
+    cluster : str, optional
+        "local", or the address of a Dask scheduler. The table must be a path.
+    sheet : str, optional
+        The sheet of a workbook, or the array of an .npz file.
+    separator : str, optional
+        The character between a file's cells, or "tab" or "space".
+    header : bool, optional
+        Whether a row of the file names the columns.
+    encoding : str, optional
+        Such as "utf-8" or "cp1252".
+    decimal, dates, **options
+        Those of `TableEncoder`, and of the method's estimator.
+
+    Returns
+    -------
+    frame of n_outliers rows
+        The columns rank, row (counted from 1), score and why, and then the table's own. A pandas frame gives a
+        pandas frame that keeps its index, and anything else a polars frame.
     """
+    reading = {"sheet": sheet, "separator": separator, "header": header, "encoding": encoding}
+    options |= {"decimal": decimal, "dates": dates}
     choices, settings = split_choices(options)
-    detector = make_method(method, n_neighbors=n_neighbors, n_outliers=n_outliers, **settings)
+    detector = chosen_method(method, n_neighbors=n_neighbors, n_outliers=n_outliers, **settings)
     table = table.to_frame() if hasattr(table, "to_frame") and not hasattr(table, "columns") else table
-    named, choices = _named_by_index(table, choices)
-    source, title = _source(named, report)
-    findings = find(source, choices, detector)
+    source, choices = opened(table, choices, **reading)
+    _check_report(report, source)
+    findings = find_in(source, choices, detector, cluster)
     if report is not None:
         from farflung.report import write_findings
 
-        made_by = _call("detect(table", n_outliers=n_outliers, n_neighbors=n_neighbors, method=method, **options)
-        write_findings(findings, report, title, made_by)
+        given = {"n_outliers": n_outliers, "n_neighbors": n_neighbors, "method": method, "cluster": cluster}
+        write_findings(findings, report, _title(table), _call("detect(table", **given, **reading, **options))
     if not hasattr(table, "iloc"):
         return findings.table
     result = table.iloc[findings.top.indices].copy()
@@ -80,17 +100,32 @@ def detect(
     return result
 
 
-def fit(table: Any, method: str = "knn", **options: Any) -> "Detector":
-    """What `farflung fit` does, for a frame, an array or a path.
+def fit(
+    table: Any,
+    method: str = "knn",
+    *,
+    cluster: str | None = None,
+    sheet: str | None = None,
+    separator: str | None = None,
+    header: bool | None = None,
+    encoding: str | None = None,
+    decimal: DecimalMark | None = None,
+    dates: DateOrder | None = None,
+    **options: Any,
+) -> "Detector":
+    """What `farflung fit` does, for a frame, an array or a path. The other parameters are those of `detect`.
 
-    Returns the method's fitted estimator, which takes mixed tables and gives reasons in their own units. The
-    options are those of `TableEncoder` and of that estimator.
+    Returns the method's fitted estimator, which takes mixed tables and gives reasons in their own units. The plan's
+    options are among its parameters, so a clone or a refit keeps them.
     """
     from farflung.api.estimators import estimator_of  # scikit-learn is slow to import
 
+    reading = {"sheet": sheet, "separator": separator, "header": header, "encoding": encoding}
+    options |= {"decimal": decimal, "dates": dates}
     choices, settings = split_choices(options)
-    table, choices = _named_by_index(table, choices)
-    return estimator_of(Model.fit_table(make_method(method, **settings), Source.of(table), choices))
+    choices, detector = replace(choices, scale=choices.scale_to_use), chosen_method(method, **settings)
+    model = fit_on(*opened(table, choices, **reading), detector, cluster)
+    return estimator_of(model, detector, choices)
 
 
 def evaluate(
@@ -101,23 +136,32 @@ def evaluate(
     *,
     outlier_value: Any = None,
     report: PathLike | None = None,
+    sheet: str | None = None,
+    separator: str | None = None,
+    header: bool | None = None,
+    encoding: str | None = None,
+    decimal: DecimalMark | None = None,
+    dates: DateOrder | None = None,
     **options: Any,
 ) -> Evaluation:
     """What `farflung evaluate` does, for a frame, an array or a path.
 
     `label` is a column's name, or the labels themselves. `outlier_value` is the label (or a list of them) that
-    means outlier, and by default the rarer of two. `report` is an HTML file to write, with the plots. The options
-    are those of `TableEncoder` and of the methods' estimators.
+    means outlier, and by default the rarer of two. `report` is an HTML file to write, with the plots. The other
+    parameters are those of `detect`.
     """
-    source, title = _source(table, report)
+    reading = {"sheet": sheet, "separator": separator, "header": header, "encoding": encoding}
+    options |= {"decimal": decimal, "dates": dates}
+    choices, settings = split_choices(options)
+    source, choices = opened(table, choices, **reading)
+    _check_report(report, source)
     names, ks = np.atleast_1d(methods).tolist(), np.atleast_1d(n_neighbors).tolist()
     if not names or not ks:
-        raise InputError("at least one method and one n_neighbors are needed")
-    evaluation = evaluate_source(source, label, names, ks, outlier_value, *split_choices(options))
+        raise InputError("`methods` and `n_neighbors` each need at least one value")
+    evaluation = evaluate_source(source, label, names, ks, outlier_value, choices, settings)
     if report is not None:
         from farflung.report import write_evaluation
 
-        write_evaluation(
-            evaluation, report, title, _call("evaluate(table, label", methods=names, n_neighbors=ks, **options)
-        )
+        made_by = _call("evaluate(table, label", methods=names, n_neighbors=ks, **reading, **options)
+        write_evaluation(evaluation, report, _title(table), made_by)
     return evaluation

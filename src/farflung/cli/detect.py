@@ -1,3 +1,4 @@
+from farflung.api.sources import find_in
 from farflung.cli.options import (
     Cluster,
     Count,
@@ -13,7 +14,7 @@ from farflung.cli.options import (
 from farflung.cli.output import emit
 from farflung.cli.terminal import about, command_line, long_running, say
 from farflung.io.write import output_format
-from farflung.jobs.detect import find
+from farflung.model.reasons import Explained
 
 
 @long_running
@@ -40,11 +41,7 @@ def detect(
     table = table or TableOptions()
     detector = (tuning or Tuning()).method(method, n_neighbors=k, n_outliers=top)
     with about(data):
-        if cluster is None:
-            findings = find(table.source(data), table.choices(), detector)
-        else:
-            with table.spread(data, cluster, detector.n_jobs) as files:
-                findings = files.find(table.choices(), detector)
+        findings = find_in(table.source(data), table.choices(), detector, cluster)
     plan, result = findings.plan, findings.table
     say(f"{findings.n_rows:,} rows", *(f"  {line}" for line in plan.lines()))
     if report is not None:
@@ -54,7 +51,7 @@ def detect(
     if output is not None and output_format(output) in (".parquet", ".xlsx", ".jsonl", ".ndjson"):
         result = findings.typed_table()
     id = [result.columns[4 + place] for place, column in enumerate(plan.columns) if column.name == plan.id]
-    emit([result], output, ["rank", "row", *id, "score", "why"])
+    emit([Explained(result, dict(enumerate(findings.reasons)))], output, ["rank", "row", *id, "score", "why"])
     if tied := findings.top.n_tied:
         say(f"{tied:,} more {'row ties' if tied == 1 else 'rows tie'} with the last one listed.")
     listed, count = len(result), findings.standing_out

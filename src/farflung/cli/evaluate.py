@@ -10,6 +10,7 @@ from farflung.cli.options import Data, Output, Report, TableOptions, Tuning, che
 from farflung.cli.output import emit
 from farflung.cli.terminal import about, command_line, long_running, say
 from farflung.jobs.evaluate import DEFAULT_KS, DEFAULT_METHODS, evaluate_source
+from farflung.model.reasons import Explained
 
 _MOST_KS = 1000
 
@@ -68,4 +69,4 @@ def evaluate(
         write_evaluation(found, report, data.name, command_line())
     parts = [part for part in (found.table, found.solving_sets) if part is not None]
     for part in parts if output is None and sys.stdout.isatty() else [pl.concat(parts, how="diagonal_relaxed")]:
-        emit([part], output)
+        emit([Explained(part, {})], output)

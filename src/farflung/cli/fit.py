@@ -5,10 +5,10 @@ from cyclopts import Parameter
 
 from farflung._util.errors import InputError
 from farflung._util.files import refuse_overwriting
+from farflung.api.sources import fit_on
 from farflung.cli.options import Cluster, Count, Data, MethodName, Neighbors, TableOptions, Tuning, input_paths
 from farflung.cli.terminal import about, long_running, say
 from farflung.model.file import save_model
-from farflung.model.model import Model
 
 
 @long_running
@@ -42,11 +42,7 @@ def fit(
     share = {} if contamination is None else {"contamination": contamination}
     detector = (tuning or Tuning()).method(method, n_neighbors=k, n_outliers=top, **share)
     with about(data):
-        if cluster is None:
-            model = Model.fit_table(detector, table.source(data), table.choices())
-        else:
-            with table.spread(data, cluster, detector.n_jobs) as files:
-                model = files.fit(table.choices(), detector)
+        model = fit_on(table.source(data), table.choices(), detector, cluster)
     say(*model.table_plan.lines())
     save_model(model, output)
     learned = model.learned

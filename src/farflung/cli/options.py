@@ -1,29 +1,26 @@
 """Options that several commands share."""
 
-import contextlib
 import csv
-import dataclasses
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
-from farflung._util.errors import InputError, needs_extra
+from farflung._util.errors import InputError
 from farflung._util.files import refuse_overwriting
-from farflung.encoding.plan import Choices
-from farflung.io.cells import Spelling
+from farflung.encoding.choices import Choices
+from farflung.encoding.scaling import DEFAULT_SCALE, Scale
+from farflung.io.cells import DateOrder, DecimalMark, Spelling
 from farflung.io.folders import files_at, paths_in
 from farflung.io.formats import File, Reading
 from farflung.io.source import Source
 from farflung.io.write import output_format
-from farflung.methods import METHODS, method_named
+from farflung.jobs.prepare import chosen_method
+from farflung.methods import METHODS
 from farflung.methods.base import Method
-
-if TYPE_CHECKING:
-    from farflung.cluster.files import SpreadFiles
 
 Cluster = Annotated[str | None, Parameter(help="`local`, or the address of a Dask scheduler.")]
 Count = Annotated[int, Parameter(validator=validators.Number(gte=1))]
@@ -39,27 +36,61 @@ Output = Annotated[
 Report = Annotated[Path | None, Parameter(help="An HTML report to write.")]
 
 
-def _flag(option: str) -> str:
-    return "--seed" if option == "random_state" else "--" + option.replace("_", "-")
-
-
-def _method_options() -> Any:
-    """A dataclass of every method's own options, each None unless it is given."""
-    fields = {}
-    for method in METHODS.values():
-        for field in dataclasses.fields(method):
-            if field.name in method.own_options() and field.name not in fields:
-                takers = ", ".join(name for name, other in METHODS.items() if field.name in other.option_docs())
-                kind, text = method.option_docs()[field.name]
-                negative = f"--no-{field.name}" if field.default is True else ()
-                parameter = Parameter(name=_flag(field.name), negative=negative, help=f"For {takers}: {kind}. {text}")
-                fields[field.name] = Annotated[field.type | None, parameter]  # type: ignore[operator]
-    return dataclasses.make_dataclass("Own", [(name, kind, None) for name, kind in fields.items()], kw_only=True)
-
-
 @Parameter(name="*", group="Method")
 @dataclass(kw_only=True)
-class Tuning(_method_options()):  # type: ignore[misc]
+class Tuning:
+    """The methods' options, each None unless it is given."""
+
+    aggregate: Annotated[
+        str | None,
+        Parameter(
+            help="For knn, solving-set: the `sum` of the k smallest distances (the default), or the `kth` alone."
+        ),
+    ] = None
+    count_self: Annotated[
+        bool | None,
+        Parameter(help="For knn, solving-set: count a training row among its own neighbours, as the paper does."),
+    ] = None
+    kind: Annotated[
+        str | None,
+        Parameter(
+            help="For solving-set: `robust` (the default) labels every training row as knn does, `plain` may also flag "
+            "some of its own rows, and `minimal` is robust with no row to spare."
+        ),
+    ] = None
+    batch_size: Annotated[
+        int | None, Parameter(help="For solving-set: the fewest rows that join in a round. The default is k.")
+    ] = None
+    greediness: Annotated[
+        float | None,
+        Parameter(help="For solving-set: the share of a batch picked by score, and not at random. The default is 0.5."),
+    ] = None
+    max_extra_alarms: Annotated[
+        float | Literal["auto", "none"] | None,
+        Parameter(
+            help="For solving-set: a robust set grows until its extra alarms are within this share of new rows. `auto` "
+            "(the default) is a quarter of the share flagged, and at least 0.0005. `none` gives the paper's set."
+        ),
+    ] = None
+    random_state: Annotated[
+        int | None, Parameter(help="For solving-set, ensemble: the seed. The default is 0.", name="--seed")
+    ] = None
+    radius: Annotated[
+        float | None, Parameter(help="For db-outlier: flag a row with fewer than k others within this distance.")
+    ] = None
+    bandwidth: Annotated[
+        float | None, Parameter(help="For rdos, ddpos: the kernel's width. The default is the median k-th distance.")
+    ] = None
+    scope: Annotated[
+        str | None,
+        Parameter(help="For ddpos: look for denser rows among the `neighbors` (the default), or among `all`."),
+    ] = None
+    rescale: Annotated[
+        bool | None,
+        Parameter(
+            help="For ensemble: first bring the columns to one scale, as is the default.", negative="--no-rescale"
+        ),
+    ] = None
     metric: Annotated[
         str | None, Parameter(help="euclidean (the default), manhattan, chebyshev, cosine, or SciPy's.")
     ] = None
@@ -70,10 +101,7 @@ class Tuning(_method_options()):  # type: ignore[misc]
         return own | {"n_jobs": self.jobs}
 
     def method(self, name: str, **settings: Any) -> Method:
-        method = method_named(name)
-        if foreign := self.given().keys() - method.option_docs().keys():
-            raise InputError(f"{_flag(min(foreign))} does not apply to --method {method.name}")
-        return method(**self.given(), **settings)
+        return chosen_method(name, **self.given(), **settings)
 
 
 @Parameter(name="*", group="Table")
@@ -83,37 +111,22 @@ class FileOptions:
     separator: Annotated[str | None, Parameter(help="The character between cells, or `tab` or `space`.")] = None
     header: Annotated[Literal["yes", "no"] | None, Parameter(help="Whether a row names the columns.")] = None
     encoding: Annotated[str | None, Parameter(help="Such as utf-8 or cp1252.")] = None
-    decimal: Annotated[Literal["point", "comma"] | None, Parameter(help="The decimal mark.")] = None
-    dates: Annotated[Literal["day-first", "month-first"] | None, Parameter(help="How to read 01/02/2024.")] = None
+    decimal: Annotated[DecimalMark | None, Parameter(help="The decimal mark.")] = None
+    dates: Annotated[DateOrder | None, Parameter(help="How to read 01/02/2024.")] = None
 
     def reading(self, expected: Sequence[str] = ()) -> Reading:
-        separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator)
-        if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
-            raise InputError(f"--separator takes one ASCII character, `tab` or `space`; got {separator!r}")
         header = None if self.header is None else self.header == "yes"
-        return Reading(sheet=self.sheet, separator=separator, header=header, encoding=self.encoding, expected=expected)
+        return Reading(
+            sheet=self.sheet, separator=self.separator, header=header, encoding=self.encoding, expected=expected
+        )
 
     @property
     def spelling(self) -> Spelling:
         return Spelling(decimal=self.decimal, dates=self.dates)
 
-    def files(self, data: Path, expected: Sequence[str] = ()) -> list[File]:
-        if str(data) == "-":
-            return [File(sys.stdin.buffer.read(), self.reading(expected))]
-        return files_at(data, self.reading(expected))
-
     def source(self, data: Path, expected: Sequence[str] = ()) -> Source:
-        return Source(self.files(data, expected))
-
-    @contextlib.contextmanager
-    def spread(
-        self, data: Path, cluster: str, jobs: int | None, expected: Sequence[str] = ()
-    ) -> Iterator["SpreadFiles"]:
-        with needs_extra("cluster"):
-            from farflung.cluster.files import SpreadFiles, connected
-        files = self.files(data, expected)
-        with connected(cluster, jobs) as scratch:
-            yield SpreadFiles(files, scratch)
+        reading = self.reading(expected)
+        return Source([File(sys.stdin.buffer.read(), reading)] if str(data) == "-" else files_at(data, reading))
 
 
 def split_commas(given: list[str] | None) -> list[str] | None:
@@ -130,7 +143,7 @@ class TableOptions(FileOptions):
     categories: Annotated[list[str] | None, Parameter(help="Treat these columns as categories.")] = None
     numbers: Annotated[list[str] | None, Parameter(help="Treat these columns as numbers.")] = None
     weights: Annotated[list[str] | None, Parameter(help="Factors for columns, as in `amount=2,hour=0.5`.")] = None
-    scale: Annotated[Literal["robust", "standard", "minmax", "none"], Parameter(help="How to scale.")] = "robust"
+    scale: Annotated[Scale, Parameter(help="How to scale.")] = DEFAULT_SCALE
 
     def choices(self) -> Choices:
         try:

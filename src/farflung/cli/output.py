@@ -14,41 +14,42 @@ from farflung._util.safe_text import harmless
 from farflung.cli.terminal import say
 from farflung.io.numbers import show_number
 from farflung.io.write import csv_bytes, write_table
+from farflung.model.reasons import Explained, Reason
 
 _MOST_SHOWN = 1000
 
 
-def _cell(name: str, value: object) -> Text:
+def _cell(value: object) -> Text:
+    if isinstance(value, Reason):
+        return Text("\n".join(map(harmless, value.lines())))
     text = "" if value is None else show_number(float(f"{value:.4g}")) if isinstance(value, float) else str(value)
-    text = text.lower() if isinstance(value, bool) else text
-    return Text("\n".join(map(harmless, text.split(" | ") if name == "why" else [text])))
+    return Text(harmless(text.lower() if isinstance(value, bool) else text))
 
 
-def show(result: pl.DataFrame) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
-    for name, dtype in result.schema.items():
-        table.add_column(Text(harmless(name)), justify="right" if dtype.is_numeric() else "left", overflow="fold")
-    for row in result.head(_MOST_SHOWN).iter_rows():
-        table.add_row(*map(_cell, result.columns, row))
+def _show(batches: Iterable[Explained], on_screen: list[str] | None) -> None:
+    table, rows = Table(box=box.SIMPLE_HEAD, show_edge=False), 0
+    for batch, reasons in batches:
+        shown = batch[on_screen or batch.columns].head(max(0, _MOST_SHOWN - rows))
+        for name, dtype in () if table.columns else shown.schema.items():
+            table.add_column(Text(harmless(name)), justify="right" if dtype.is_numeric() else "left", overflow="fold")
+        for place, row in enumerate(shown.iter_rows(named=True)):
+            table.add_row(*map(_cell, (row | {"why": reasons[place]} if place in reasons else row).values()))
+        rows += len(batch)
     Console().print(table)
+    if rows > _MOST_SHOWN:
+        say(f"{rows - _MOST_SHOWN:,} more rows are not shown; write them all with -o.")
 
 
 def emit(
-    batches: Iterable[pl.DataFrame], output: Path | None, on_screen: list[str] | None = None, live: bool = False
+    batches: Iterable[Explained], output: Path | None, on_screen: list[str] | None = None, live: bool = False
 ) -> None:
     """`on_screen` are the columns that a terminal has room for. If `live`, each batch is shown as it comes."""
     if output is not None:
-        write_table(batches, output)
+        write_table((batch.table for batch in batches), output)
     elif sys.stdout.isatty() and not live:
-        shown, rows = [], 0
-        for batch in batches:
-            shown += [batch[on_screen or batch.columns]] if rows < _MOST_SHOWN else []
-            rows += len(batch)
-        show(pl.concat(shown, how="vertical_relaxed"))
-        if rows > _MOST_SHOWN:
-            say(f"{rows - _MOST_SHOWN:,} more rows are not shown; write them all with -o.")
+        _show(batches, on_screen)
     else:
-        for number, batch in enumerate(batches):
+        for number, (batch, _) in enumerate(batches):
             if sys.stdout.isatty():
                 batch = batch.with_columns(pl.col(pl.String).map_elements(harmless, pl.String))
                 batch.columns = list(map(harmless, batch.columns))

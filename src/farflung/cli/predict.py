@@ -6,17 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
-import polars as pl
-
 from farflung._util import progress
 from farflung._util.errors import InputError
+from farflung.api.sources import spread
 from farflung.cli.options import Cluster, Data, FileOptions, Jobs, Output, check_outputs
 from farflung.cli.output import emit
-from farflung.cli.results import Results
 from farflung.cli.stream import Stream
 from farflung.cli.terminal import about, long_running, say
 from farflung.io.formats import is_read_whole
+from farflung.jobs.predict import Results
 from farflung.model.file import load_model
+from farflung.model.reasons import Explained
 
 
 @long_running
@@ -43,18 +43,19 @@ def predict(
     file, fitted = file or FileOptions(), load_model(model, n_jobs=1 if cluster else jobs)
     results = Results(fitted, only_outliers)
 
-    def from_files() -> Iterator[tuple[int, pl.DataFrame]]:
+    def from_files() -> Iterator[tuple[int, Explained]]:
         names, loose, job = fitted.table_plan.names, fitted.table_plan.loose, partial(results.of_batch, file.spelling)
+        source = file.source(data, names)
         if cluster is None:
-            yield from (job(frame, start) for start, frame in file.source(data, names).batches(loose))
+            yield from (job(cells, start) for start, cells, _ in source.batches(loose))
         else:
-            with file.spread(data, cluster, jobs, names) as files:
+            with spread(source, cluster, jobs) as files:
                 yield from files.map(job, loose)
 
-    def batches() -> Iterator[pl.DataFrame]:
+    def batches() -> Iterator[Explained]:
         with about(data):
             for count, result in stream.results(sys.stdin.buffer) if is_stream else from_files():
-                totals.update(rows=count, flagged=int(result["outlier"].sum()))
+                totals.update(rows=count, flagged=int(result.table["outlier"].sum()))
                 yield result
                 if not is_stream:
                     report(0, 1)

@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 
 from farflung._util.errors import InputError, RowError
-from farflung.cli.results import Results
-from farflung.cli.terminal import say
+from farflung.cli.terminal import complain
 from farflung.io.cells import Spelling, find_name, name_key
 from farflung.io.delimited import LONGEST_LINE, Dialect, find_dialect
 from farflung.io.formats import Reading, encoding_of, json_record, shows_encoding
 from farflung.io.frames import complete_records
 from farflung.io.layout import HEAD_ROWS
+from farflung.jobs.predict import Results
+from farflung.model.reasons import Explained
 
 _MOST_BYTES = 1 << 20
 _TOO_LONG = "\0"
@@ -56,7 +57,7 @@ class Stream:
         self.is_json = False
         self.lines = self.rows = self.bad_lines = 0
 
-    def results(self, pipe: Any) -> Iterator[tuple[int, pl.DataFrame]]:
+    def results(self, pipe: Any) -> Iterator[tuple[int, Explained]]:
         nothing = pl.DataFrame(schema=dict.fromkeys(self.plan.names, pl.String))
         header = self.output.of(nothing, self.output.model.judge(nothing), np.arange(0))
         is_first = True
@@ -95,9 +96,9 @@ class Stream:
 
     def _complain(self, line: int, problem: str) -> None:
         self.bad_lines += 1
-        say(f"farflung: line {line} {problem}")
+        complain(f"line {line} {problem}")
 
-    def _batches(self, block: str) -> Iterator[tuple[int, pl.DataFrame]]:
+    def _batches(self, block: str) -> Iterator[tuple[int, Explained]]:
         count = block.count("\n")
         frame = self.dialect.quickly(block) if self.dialect and count > 20 else None
         if frame is not None and len(frame) == count and frame.to_series().null_count() == 0:
@@ -140,7 +141,7 @@ class Stream:
 
     def _judged(
         self, cells: Callable[[slice], pl.DataFrame], places: np.ndarray, some: slice
-    ) -> Iterator[tuple[int, pl.DataFrame]]:
+    ) -> Iterator[tuple[int, Explained]]:
         """`places` has each record's line and row. A batch with a bad row is halved until that row is alone."""
         try:
             frame = cells(some)

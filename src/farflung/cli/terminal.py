@@ -18,6 +18,7 @@ from farflung._util import progress
 from farflung._util.errors import FarflungWarning, InputError, ModelFileError, RowError
 from farflung._util.files import discard_unfinished
 from farflung._util.safe_text import harmless
+from farflung.cli.flags import with_flags
 
 Arguments = ParamSpec("Arguments")
 
@@ -29,8 +30,13 @@ def say(*lines: str) -> None:
         print(harmless(line), file=sys.stderr)
 
 
+def complain(message: str) -> None:
+    """Say an error or a note, in the command's terms."""
+    say(f"farflung: {with_flags(message)}")
+
+
 def fail(message: str) -> NoReturn:
-    say(f"farflung: error: {message}")
+    complain(f"error: {message}")
     sys.exit(1)
 
 
@@ -91,7 +97,7 @@ _MOST_NOTES = 20
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     if str(message) not in _NOTES and len(_NOTES) <= _MOST_NOTES:
         _NOTES.add(str(message))
-        say(f"farflung: note: {message if len(_NOTES) <= _MOST_NOTES else 'further notes are left out'}")
+        complain(f"note: {message if len(_NOTES) <= _MOST_NOTES else 'further notes are left out'}")
 
 
 def command_line() -> str:

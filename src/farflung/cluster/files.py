@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import dask
 import numpy as np
 import polars as pl
-from dask.delayed import delayed
+from dask.delayed import Delayed, delayed
 from distributed import Client, KilledWorker
 
 from farflung._util.arrays import Array, evenly_spaced
@@ -21,11 +21,13 @@ from farflung.cluster.partitions import Part, Rows
 from farflung.cluster.solving import fit_spread
 from farflung.cluster.table import SpreadTable, radii_within, require_spreadable, weights_from
 from farflung.cluster.top import spread_leaders
-from farflung.encoding.plan import Choices, Plan
-from farflung.io.cells import Spelling
-from farflung.io.formats import File
-from farflung.io.source import Source, compact, in_sample, joined, plan_for, sample_share
+from farflung.encoding.choices import Choices
+from farflung.encoding.plan import Plan
+from farflung.io.formats import File, Traits
+from farflung.io.source import Encode, Sample, Source, compact, completed, in_sample, joined, sample_share
 from farflung.jobs.detect import Findings
+from farflung.jobs.fit import with_plan
+from farflung.jobs.prepare import prepare
 from farflung.methods.base import Method
 from farflung.model.model import Model
 from farflung.search import thread_count
@@ -59,83 +61,87 @@ def connected(address: str, n_jobs: int | None) -> Iterator[Path | None]:
             raise InputError("a worker died again and again, most likely out of memory; use smaller files") from None
 
 
-def _pieces(file: File, scratch: Path | None) -> Iterator[File]:
-    """Parquet is cut by rows. Text cannot be, so a local cluster first rewrites a large file as Parquet."""
+def _pieces(file: File, scratch: Path | None) -> Iterator[tuple[File, Traits | None]]:
+    """Parquet is cut by rows. Text cannot be, so a local cluster first rewrites a large file as Parquet.
+
+    A rewritten piece comes with the traits of the text.
+    """
     if not isinstance(file.content, Path):
         raise InputError("a cluster reads files, and not standard input")
     file = replace(file, content=file.content.resolve())
     if shape := file.parquet_shape():
         step = max(1, _CELLS_A_PIECE // shape[1])
-        yield from (replace(file, rows=range(start, start + step)) for start in range(0, max(shape[0], 1), step))
+        for start in range(0, max(shape[0], 1), step):
+            yield replace(file, rows=range(start, start + step)), None
     elif scratch is not None and Path(str(file.content)).stat().st_size > _LARGEST_TEXT:
-        for _, frame in Source([file]).batches():
+        for _, cells, traits in Source([file]).batches():
             with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as stream:
-                frame.write_parquet(stream.file)
-            yield replace(file, content=Path(stream.name))
+                cells.write_parquet(stream.file)
+            yield replace(file, content=Path(stream.name)), traits
     else:
-        yield file
+        yield file, None
 
 
-def _cells(piece: File, names: list[str] | None = None) -> pl.DataFrame:
-    return joined([frame for _, frame in Source([piece]).batches(names)])
+def _cells(piece: File, names: Sequence[str] = ()) -> pl.DataFrame:
+    return completed(joined([batch.cells for batch in Source([piece]).batches()]), names)
 
 
-def _survey(piece: File) -> tuple[int, list[str], File]:
-    frame = _cells(piece)
-    return len(frame), frame.columns, piece
+def _survey(piece: File) -> tuple[int, list[str], Traits]:
+    batches = list(Source([piece]).batches())
+    cells = joined([batch.cells for batch in batches])
+    return len(cells), cells.columns, batches[0].traits
 
 
 def _sampled(piece: File, start: int, share: float) -> pl.DataFrame:
-    frame = _cells(piece)
-    return compact(frame.filter(pl.Series(in_sample(np.arange(len(frame)) + start, share))))
+    cells = _cells(piece)
+    return compact(cells.filter(pl.Series(in_sample(np.arange(len(cells)) + start, share))))
 
 
 def _picked(piece: File, names: list[str], rows: Array) -> pl.DataFrame:
-    return compact(_cells(piece, names)[rows])
+    return compact(_cells(piece, names)[names][rows])
 
 
-def _encoded(piece: File, start: int, names: list[str], plan: Plan, spelling: Spelling) -> Array:
-    return plan.encode(_cells(piece, names), spelling, start)
-
-
-def _scored(piece: File, start: int, job: Callable[[pl.DataFrame, int], Any], loose: list[str]) -> Any:
-    return job(_cells(piece, loose), start)
+def _applied(piece: File, start: int, job: Callable[[pl.DataFrame, int], Any], names: list[str]) -> Any:
+    return job(_cells(piece, names), start)
 
 
 class SpreadFiles:
+    """The same table to `prepare` as a `Source` is, but its numbers stay on the workers."""
+
     def __init__(self, files: list[File], scratch: Path | None) -> None:
-        unread = [delayed(piece, traverse=False) for file in files for piece in _pieces(file, scratch)]
-        sizes, names, surveyed = zip(*dask.compute(*map(delayed(_survey), unread)), strict=True)
+        pieces, known = zip(*(piece for file in files for piece in _pieces(file, scratch)), strict=True)
+        self.pieces = [delayed(piece, traverse=False) for piece in pieces]
+        sizes, names, seen = zip(*dask.compute(*map(delayed(_survey), self.pieces)), strict=True)
         self.starts = np.cumsum([0, *sizes]).tolist()
         self.names = list(dict.fromkeys(name for some in names for name in some))
-        self.pieces = list(surveyed)  # reading has told each what kind of file it is
-        self.shared = [delayed(piece, traverse=False) for piece in self.pieces]
-        for piece, some in zip(self.pieces, names, strict=True):
-            piece.require_columns(some, names[0])
+        self.traits = [before or now for before, now in zip(known, seen, strict=True)]
+        for piece, some, traits in zip(pieces, names, self.traits, strict=True):
+            piece.require_columns(some, names[0], traits)
 
-    def _each(self, job: Callable[..., Any], *arguments: Any) -> list[Any]:
-        return [delayed(job)(piece, start, *arguments) for piece, start in zip(self.shared, self.starts, strict=False)]
+    def _each(self, job: Callable[..., Any], *arguments: Any) -> list[Delayed]:
+        return [delayed(job)(piece, start, *arguments) for piece, start in zip(self.pieces, self.starts, strict=False)]
+
+    def sample(self) -> Sample:
+        rows = self.starts[-1]
+        cells = joined(list(dask.compute(*self._each(_sampled, sample_share(rows, len(self.names))))))
+        return Sample(cells, rows, self.traits[0])
+
+    def numbers(self, encode: Encode, width: int) -> list[Delayed]:
+        return self._each(_applied, delayed(encode, traverse=False), delayed(self.names, traverse=False))
+
+    def take(self, rows: Array, names: list[str] | None = None) -> pl.DataFrame:
+        groups = zip(self.pieces, self.starts, np.split(rows, np.searchsorted(rows, self.starts[1:-1])), strict=False)
+        names = names or self.names
+        tasks = [delayed(_picked)(piece, names, some - start) for piece, start, some in groups if len(some)]
+        return joined(list(dask.compute(*tasks)))
 
     def _table(self, choices: Choices, method: Method) -> tuple[Plan, SpreadTable]:
-        require_spreadable(method)
-        rows = self.starts[-1]
-        sample = joined(list(dask.compute(*self._each(_sampled, sample_share(rows, len(self.names))))))
-        plan = plan_for(sample, choices, rows, self.pieces[0])
-        arguments = (delayed(value, traverse=False) for value in (self.names, plan, choices.spelling))
-        return plan, SpreadTable(self._each(_encoded, *arguments), method, 8.0 * rows * plan.width)
-
-    def take(self, rows: Array) -> pl.DataFrame:
-        """Some rows, given in rising order."""
-        groups = zip(self.shared, self.starts, np.split(rows, np.searchsorted(rows, self.starts[1:-1])), strict=False)
-        tasks = [delayed(_picked)(piece, self.names, some - start) for piece, start, some in groups if len(some)]
-        return joined(list(dask.compute(*tasks)))
+        plan, blocks, (method,) = prepare(self, choices, require_spreadable(method))
+        return plan, SpreadTable(blocks, method, 8.0 * self.starts[-1] * plan.width)
 
     def fit(self, choices: Choices, method: Method) -> Model:
         plan, table = self._table(choices, method)
-        model = replace(fit_spread(table), columns=plan.names, plan=plan)
-        if plan.id is not None and model.learned.support is not None:
-            model.ids = self.take(model.learned.support)[plan.id].cast(pl.String)
-        return model
+        return with_plan(fit_spread(table), plan, self)
 
     def find(self, choices: Choices, method: Method) -> Findings:
         plan, table = self._table(choices, method)
@@ -154,7 +160,7 @@ class SpreadFiles:
         involved = Rows.union([listed, Rows(around.numbers, around.cells)])
         cells, scores = self.take(involved.numbers), weights_from(sampled, len(sample), weight)
         return Findings(
-            method,
+            table.method,
             plan,
             len(table),
             leaders.top,
@@ -168,8 +174,12 @@ class SpreadFiles:
         )
 
     def map(self, job: Callable[[pl.DataFrame, int], Any], loose: list[str]) -> Iterator[Any]:
-        """`job(cells, first row)` for each piece, in order, a few at a time."""
-        tasks = self._each(_scored, delayed(job, traverse=False), loose)
+        """`job(cells, first row)` for each piece, in order, a few at a time. JSON may lack `loose` columns."""
+        shared = delayed(job, traverse=False)
+        tasks = [
+            delayed(_applied)(piece, start, shared, loose if traits.may_lack_columns else [])
+            for piece, start, traits in zip(self.pieces, self.starts, self.traits, strict=False)
+        ]
         at_once = 2 * max(1, sum(Client.current().nthreads().values()))
         for start in range(0, len(tasks), at_once):
             yield from dask.compute(*tasks[start : start + at_once])

@@ -62,12 +62,12 @@ def first_bad_cell(cells: pl.Series, chosen: Array, problem: str) -> RowError:
 
 def ambiguous_number(cells: pl.Series, chosen: Array) -> RowError:
     return first_bad_cell(
-        cells, chosen, "depends on the decimal mark. Say which it is: --decimal point or --decimal comma"
+        cells, chosen, 'depends on the decimal mark. Say which it is: `decimal="point"` or `decimal="comma"`'
     )
 
 
 def ambiguous_date(cells: pl.Series, chosen: Array) -> RowError:
-    return first_bad_cell(cells, chosen, "could be two dates. Say which: --dates day-first or --dates month-first")
+    return first_bad_cell(cells, chosen, 'could be two dates. Say which: `dates="day-first"` or `dates="month-first"`')
 
 
 @dataclass

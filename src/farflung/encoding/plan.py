@@ -1,7 +1,6 @@
 """The plan: each column's role, and how a table becomes the numbers that distances are taken between."""
 
 import math
-from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, get_args, get_origin
@@ -10,42 +9,14 @@ import numpy as np
 import polars as pl
 
 from farflung._util.arrays import Array
-from farflung._util.checks import check_choice, check_number, warn
+from farflung._util.checks import warn
 from farflung._util.errors import InputError, rows_from
-from farflung.encoding.columns import KINDS, Column, Number, first_bad_cell
+from farflung.encoding.choices import Choices
+from farflung.encoding.columns import KINDS, Category, Column, Date, Number, first_bad_cell
 from farflung.encoding.roles import Survey, unreadable_note
-from farflung.encoding.scaling import SCALES
 from farflung.io.cells import Spelling, find_name, generated_name, shorten
 
 _ROLES = ("number", "category", "date", "constant", "identifier", "free text", "empty", "ignored")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Choices:
-    """What a user may override in a plan."""
-
-    columns: Sequence[str] | None = None
-    ignore: Sequence[str] | None = None
-    id: str | None = None
-    categories: Sequence[str] | None = None
-    numbers: Sequence[str] | None = None
-    scale: str = "robust"
-    weights: Mapping[str, float] | None = None
-    decimal: Any = None
-    dates: Any = None
-
-    def __post_init__(self) -> None:
-        check_choice("scale", self.scale, SCALES)
-        if self.decimal is not None:
-            check_choice("decimal", self.decimal, ("point", "comma"))
-        if self.dates is not None:
-            check_choice("dates", self.dates, ("day-first", "month-first"))
-        for name, weight in (self.weights or {}).items():
-            check_number(f"the weight of {name!r}", weight, 0, 1e6)
-
-    @property
-    def spelling(self) -> Spelling:
-        return Spelling(decimal=self.decimal, dates=self.dates)
 
 
 def as_names(given: Any) -> list[str]:
@@ -99,7 +70,7 @@ class Plan:
         marks = {mark for name in numeric for mark in surveys[name].decimal_marks()}
         signatures = np.zeros(len(sample))
         for name in numeric:
-            columns[name] = surveys[name].as_number(choices.scale, choices.spelling, marks, comma_separated)
+            columns[name] = surveys[name].as_number(choices.scale_to_use, choices.spelling, marks, comma_separated)
             if "category" in roles.values():
                 signatures += columns[name].encode(sample[name], choices.spelling).coordinates.sum(axis=1).round(6)
         for name, survey in surveys.items():
@@ -111,9 +82,9 @@ class Plan:
         identifiers = id + [name for name in names if roles[name] == "identifier"]
         by_uniqueness = sorted(identifiers, key=lambda name: (name not in id, -sample[name].n_unique()))
         kept = [c for i, c in enumerate(columns.values()) if c.role != "empty" or c.name != generated_name(i)]
-        plan = Plan(kept, weights, next(iter(by_uniqueness), None), choices.scale)
+        plan = Plan(kept, weights, next(iter(by_uniqueness), None), choices.scale_to_use)
         if not plan.used:
-            raise InputError(f"no column can be compared ({'; '.join(plan.lines())}). Name some with --columns")
+            raise InputError(f"no column can be compared ({'; '.join(plan.lines())}). Name some with `columns`")
         return plan
 
     @cached_property
@@ -180,6 +151,26 @@ class Plan:
     def __str__(self) -> str:
         return "\n".join(self.lines())
 
+    def __repr__(self) -> str:
+        return f"<Plan with {self.scale} scale; {'; '.join(self.lines())}>"
+
+    def choices(self) -> Choices:
+        """Options under which the training table gives this plan again. A model file has only the plan."""
+        numbers = [column for column in self.columns if isinstance(column, Number)]
+        orders = {column.order for column in self.columns if isinstance(column, Date)} - {None}
+        options: dict[str, Any] = {
+            "ignore": [column.name for column in self.columns if column.role == "ignored"],
+            "id": self.id,
+            "categories": [column.name for column in self.columns if isinstance(column, Category)],
+            "numbers": [column.name for column in numbers],
+            "scale": self.scale,
+            "weights": dict(self.weights),
+            # A column has the point also where nothing spoke for it, so that is no sign of the user's word.
+            "decimal": "comma" if {column.decimal for column in numbers} == {"comma"} else None,
+            "dates": orders.pop() if len(orders) == 1 else None,
+        }
+        return Choices(**{name: value for name, value in options.items() if value})
+
     def to_json(self) -> dict[str, Any]:
         columns = [{"kind": column.kind, **asdict(column)} for column in self.columns]
         return asdict(replace(self, columns=[])) | {"columns": columns}
@@ -200,9 +191,3 @@ def _is_a(value: Any, kind: Any) -> bool:
         items = value.values() if isinstance(value, dict) else value
         return isinstance(value, get_origin(kind)) and all(_is_a(item, get_args(kind)[-1]) for item in items)
     return isinstance(value, int | float) and math.isfinite(value) if kind is float else isinstance(value, kind)
-
-
-def split_choices(options: dict[str, Any]) -> tuple[Choices, dict[str, Any]]:
-    """The plan's share of some keyword arguments, and the rest."""
-    ours = {name: value for name, value in options.items() if name in Choices.__dataclass_fields__}
-    return Choices(**ours), {name: value for name, value in options.items() if name not in ours}

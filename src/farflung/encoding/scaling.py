@@ -1,10 +1,14 @@
 """The centre and the spread that a number column is measured by."""
 
+from typing import Literal, get_args
+
 import numpy as np
 
 from farflung._util.arrays import Array
 
-SCALES = ("robust", "standard", "minmax", "none")
+Scale = Literal["robust", "standard", "minmax", "none"]
+SCALES = get_args(Scale)
+DEFAULT_SCALE: Scale = "robust"
 
 _WILD_GAP = 4
 

@@ -4,10 +4,11 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import polars as pl
 
+from farflung._util.checks import check_choice
 from farflung._util.errors import InputError
 
 # In lower case. "None" is missing among numbers and dates, but it is a fair name for a category.
@@ -16,13 +17,22 @@ MISSING = frozenset(
 )
 MISSING_VALUE = MISSING | {"none", "nil", "unknown", "#value!", "#div/0!", "#ref!", "#num!", "#null!", "#name?"}
 
+DecimalMark = Literal["point", "comma"]
+DateOrder = Literal["day-first", "month-first"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Spelling:
     """What a user says of how values are written, where the table leaves it open."""
 
-    decimal: Literal["point", "comma"] | None = None
-    dates: Literal["day-first", "month-first"] | None = None
+    decimal: DecimalMark | None = None
+    dates: DateOrder | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal is not None:
+            check_choice("decimal", self.decimal, get_args(DecimalMark))
+        if self.dates is not None:
+            check_choice("dates", self.dates, get_args(DateOrder))
 
 
 def tidy(cell: object) -> str:
@@ -80,4 +90,4 @@ def chosen_sheet(kind: str, names: list[str], wanted: str | None) -> str:
     if wanted and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
         return names[int(wanted) - 1]
     problem = f"it has no {kind} {wanted!r}" if wanted else f"it has several {kind}s"
-    raise InputError(f"{problem}; choose one of {', '.join(map(repr, names))} with --sheet")
+    raise InputError(f"{problem}; choose one of {', '.join(map(repr, names))} with `sheet`")

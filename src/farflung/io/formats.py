@@ -9,14 +9,15 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO, cast
+from typing import Any, BinaryIO, NamedTuple, TextIO, cast
 
 import chardet
 import numpy as np
 import polars as pl
 
-from farflung._util.checks import warn
+from farflung._util.checks import check_choice, warn
 from farflung._util.errors import InputError, within
 from farflung.io.cells import chosen_sheet, shorten
 from farflung.io.delimited import blocks_of, find_dialect, read_arff_header, read_head, read_records
@@ -33,6 +34,7 @@ _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _OTHER_ARCHIVES = rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf"
 _REMARKS = ("%", "#", "//", "```")
 _CELLS_A_BATCH = 1 << 21
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 # A table has too little prose to tell legacy code pages apart, so only the commonest is on the list.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
@@ -47,8 +49,28 @@ class Reading:
     encoding: str | None = None
     expected: Sequence[str] = ()  # the columns that a model needs
 
+    def __post_init__(self) -> None:
+        for name in ("sheet", "separator", "encoding"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise InputError(f"`{name}` must be text; got {value!r}")
+        if self.header is not None:
+            check_choice("header", self.header, (True, False))
+            object.__setattr__(self, "header", bool(self.header))
+        if self.separator is not None:
+            separator = _SEPARATOR_NAMES.get(self.separator, self.separator)
+            if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+                raise InputError(f"`separator` takes one ASCII character, 'tab' or 'space'; got {separator!r}")
+            object.__setattr__(self, "separator", separator)
 
-@dataclass
+
+class Traits(NamedTuple):
+    """What reading learns of a file, beyond its cells."""
+
+    comma_separated: bool = False
+    may_lack_columns: bool = False  # a JSON record leaves out what it has no value for
+
+
+@dataclass(frozen=True)
 class File:
     """A path, or the bytes of standard input."""
 
@@ -57,8 +79,6 @@ class File:
     name: str = ""  # for errors, if it is one of several
     rows: range | None = None  # only these, of a Parquet file
     keys: dict[str, str | None] = field(default_factory=dict)  # columns that its path gives
-    comma_separated: bool = False
-    may_lack_columns: bool = False  # a JSON record leaves out what it has no value for
 
     def _open(self) -> BinaryIO:
         raw = io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content.open("rb")
@@ -78,14 +98,14 @@ class File:
             encoding = encoding_of(next(filter(shows_encoding, stretches), b""))
             stream.seek(0)
             if not encoding.startswith("utf"):
-                warn(f"the text is read as {encoding}; if its letters look wrong, name the encoding with --encoding")
+                warn(f"the text is read as {encoding}; if its letters look wrong, name the encoding with `encoding`")
         try:
             return io.TextIOWrapper(stream, encoding)
         except LookupError:
             raise InputError(f"there is no encoding {encoding!r}") from None
 
-    def require_columns(self, names: list[str], first: list[str]) -> None:
-        if not self.may_lack_columns and (odd := set(names) ^ set(first)):
+    def require_columns(self, names: list[str], first: list[str], traits: Traits) -> None:
+        if not traits.may_lack_columns and (odd := set(names) ^ set(first)):
             raise InputError(f"{self.name} and the first file differ in the column {min(odd)!r}")
 
     def parquet_shape(self) -> tuple[int, int] | None:
@@ -95,27 +115,32 @@ class File:
             return table.select(pl.len()).collect().item(), max(1, len(table.collect_schema()))
         return None
 
-    def batches(self) -> Batches:
+    def batches(self) -> Iterator[tuple[pl.DataFrame, Traits]]:
         with within(self.name):
-            for frame in self._batches():
+            for frame, traits in self._batches():
                 keys = {name: pl.lit(value, pl.String) for name, value in self.keys.items() if name not in frame}
-                yield frame.with_columns(**keys) if keys else frame
+                yield frame.with_columns(**keys) if keys else frame, traits
 
-    def _batches(self) -> Batches:
+    def _batches(self) -> Iterator[tuple[pl.DataFrame, Traits]]:
         try:
             with self._open() as stream:
                 start = stream.read(8)
                 stream.seek(0)
-                yield from self._reader(start, stream)(stream)
+                if reader := self._binary_reader(start, stream):
+                    yield from zip(reader(stream), repeat(Traits()))
+                else:
+                    with self._text(stream) as text:
+                        batches, traits = self._records(text)
+                        yield from zip(batches, repeat(traits))
         except UnicodeError as error:
             raise InputError(
-                f"it is not all in one encoding ({shorten(error, 90)}); name one with --encoding"
+                f"it is not all in one encoding ({shorten(error, 90)}); name one with `encoding`"
             ) from None
         except (EOFError, NotImplementedError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
             raise InputError(f"it is damaged ({error})") from None
 
-    def _reader(self, start: bytes, stream: BinaryIO) -> Callable[[BinaryIO], Batches]:
-        """By content, since extensions are often wrong."""
+    def _binary_reader(self, start: bytes, stream: BinaryIO) -> Callable[[BinaryIO], Batches] | None:
+        """By content, since extensions are often wrong. None for text."""
         if start.startswith(_PARQUET):
             return self._parquet
         if start.startswith(_NUMPY):
@@ -129,30 +154,23 @@ class File:
                 return self._excel
         if start.startswith(_ZIP) or re.match(_OTHER_ARCHIVES, start):
             raise InputError("it is an archive other than gzip; unpack it first")
-        return self._excel if start.startswith(_OLD_EXCEL) else self._lines
+        return self._excel if start.startswith(_OLD_EXCEL) else None
 
-    def _lines(self, stream: BinaryIO) -> Batches:
-        with self._text(stream) as text:
-            yield from self._records(text)
-
-    def _records(self, text: TextIO) -> Batches:
+    def _records(self, text: TextIO) -> tuple[Batches, Traits]:
         head, reading = read_head(text), self.reading
         if any("\0" * 3 in line for line in head):
             raise InputError("it is not text, nor a Parquet, Excel or NumPy file")
         content = (line.strip().lower() for line in head if line.strip() and not line.startswith(_REMARKS))
         opening = next(content, "@relation" if head and head[0].startswith("%") else "")
         if opening.startswith(("{", "[{")) or opening == "[":
-            self.may_lack_columns = True
             text.seek(0)
-            yield from _json(text, is_array=opening[0] == "[")
-        elif opening.startswith("@relation"):
+            return _json(text, is_array=opening[0] == "["), Traits(may_lack_columns=True)
+        if opening.startswith("@relation"):
             text.seek(0)
-            self.comma_separated = True
-            yield from read_records(text, *read_arff_header(text))
-        else:
-            dialect, skipped = find_dialect(head, reading.separator, reading.header, reading.expected)
-            self.comma_separated = dialect.separator == ","
-            yield from read_records(text, dialect, skipped, "".join(head[skipped:]))
+            return read_records(text, *read_arff_header(text)), Traits(comma_separated=True)
+        dialect, skipped = find_dialect(head, reading.separator, reading.header, reading.expected)
+        batches = read_records(text, dialect, skipped, "".join(head[skipped:]))
+        return batches, Traits(comma_separated=dialect.separator == ",")
 
     def _parquet(self, stream: BinaryIO) -> Batches:
         try:

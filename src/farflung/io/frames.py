@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from farflung._util.checks import is_on_dask
+from farflung._util.checks import check_table, is_on_dask, refuse_sparse
 from farflung._util.errors import InputError, RowError
 from farflung.io.cells import generated_name, name_key, unique_names
 
@@ -82,7 +82,11 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
 def as_frame(table: Any) -> pl.DataFrame:
     """From a polars or pandas frame, an Arrow table, an array, or a list of rows or of dicts."""
     if is_on_dask(table):
-        raise InputError("this takes a table in memory. On Dask, use top_outliers, SolvingSet or --cluster")
+        raise InputError(
+            "a plan needs a table in memory, or a path and `cluster`. "
+            "On Dask, use top_outliers, or a SolvingSet with no plan"
+        )
+    refuse_sparse(table)
     if isinstance(table, pl.LazyFrame):
         table = table.collect()
     if hasattr(table, "iloc") and table.ndim == 2:
@@ -96,15 +100,10 @@ def as_frame(table: Any) -> pl.DataFrame:
     if isinstance(table, list) and table and all(isinstance(row, dict) for row in table):
         records = [flattened(row) for row in table]
         return frame_of(records, dict.fromkeys(name for record in records for name in record))
-    if hasattr(table, "toarray"):
-        raise InputError("sparse matrices are not supported; convert with X.toarray()")
     array = np.array(table, object) if isinstance(table, list) else np.asarray(table)
     if array.dtype.names:
         return as_frame({name: array[name] for name in array.dtype.names})
-    if array.ndim != 2 or array.dtype.kind == "c":
-        raise InputError(
-            f"expected a table of real values in rows and columns, got {array.dtype} of shape {array.shape}"
-        )
+    check_table(array, fewest_rows=0)
     if array.dtype.kind in "iuf":
         array = array.astype(np.float64 if array.dtype.kind == "f" else array.dtype.newbyteorder("="), copy=False)
         return pl.DataFrame([pl.Series(generated_name(place), column) for place, column in enumerate(array.T)])

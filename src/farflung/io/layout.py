@@ -43,7 +43,7 @@ def find_layout(rows: list[list[str]], header: bool | None = None, expected: Seq
     if is_unnamed or not _is_header(first, below, head.value_columns):
         return head.without_header()
     if head.value_columns:
-        warn(f"the first row ({_shown(first)}) is taken as the header; if it is data, say --header no")
+        warn(f"the first row ({_shown(first)}) is taken as the header; if it is data, say `header=False`")
     return head.with_header(head.wide[0])
 
 

@@ -1,29 +1,41 @@
 """A table that can be gone through several times, so that its text never has to be in memory all at once."""
 
-import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from farflung._util import progress
 from farflung._util.arrays import Array, require_memory
-from farflung._util.checks import require_two_rows, warn
-from farflung.encoding.plan import Choices, Plan, as_names
-from farflung.io.cells import Spelling, tidy
-from farflung.io.folders import files_at
-from farflung.io.formats import File, Reading
+from farflung._util.checks import warn
+from farflung.io.cells import tidy
+from farflung.io.formats import File, Traits
 from farflung.io.frames import as_frame, numbered_categories
 
-_ADVICE = "Use --cluster local, which works through it in parts."
+_ADVICE = 'Use `cluster="local"`, which works through a file in parts.'
 _KEPT_BYTES = 1 << 26
 _SAMPLE_ROWS = 250_000
 _SAMPLE_CELLS = 12_000_000
+
+# Turns a batch's cells into numbers, given the number of its first row.
+Encode = Callable[[pl.DataFrame, int], Array]
+
+
+class Batch(NamedTuple):
+    start: int  # the number of its first row
+    cells: pl.DataFrame
+    traits: Traits  # of its file
+
+
+class Sample(NamedTuple):
+    """Rows from all over a table, and what else is known of the whole."""
+
+    cells: pl.DataFrame
+    n_rows: int  # in the whole table
+    traits: Traits  # of the first file
+    categories: Sequence[str] = ()  # columns that the table itself declares to be such
 
 
 def sample_share(rows: int, columns: int) -> float:
@@ -54,6 +66,13 @@ def compact(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.read_ipc(frame.write_ipc(None, compat_level=pl.CompatLevel.oldest()).getvalue()) if frame.width else frame
 
 
+def completed(cells: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """With nulls for any of `names` that it lacks."""
+    present = set(cells.columns)
+    lacking = [pl.lit(None, pl.String).alias(name) for name in names if name not in present]
+    return cells.with_columns(lacking) if lacking else cells
+
+
 def _without_fillers(frame: pl.DataFrame) -> pl.DataFrame:
     """Without empty rows, and the header again where files were joined."""
     dtypes = frame.dtypes
@@ -81,111 +100,96 @@ def _without_total(frame: pl.DataFrame) -> pl.DataFrame:
     return frame
 
 
-def _tidy_batches(file: File) -> Iterator[pl.DataFrame]:
-    previous = None
-    for frame in map(_without_fillers, file.batches()):
-        if previous is not None and len(frame):
-            yield previous
-        previous = frame if previous is None or len(frame) else previous
-    yield pl.DataFrame() if previous is None else _without_total(previous)
-
-
-def plan_for(sample: pl.DataFrame, choices: Choices, rows: int, first: File | None) -> Plan:
-    """`first` is the table's first file, once it has been read."""
-    require_two_rows(rows)
-    plan = Plan.make(sample, choices, rows, first is not None and first.comma_separated)
-    if first is not None and first.may_lack_columns:
-        plan.loose = [name for name in plan.names if _is_loose(sample[name])]
-    return plan
-
-
-def _is_loose(cells: pl.Series) -> bool:
-    return cells.has_nulls() or (cells.dtype == pl.String and cells.str.starts_with("[").any())
+def _tidy_batches(file: File) -> Iterator[tuple[pl.DataFrame, Traits]]:
+    previous, traits = None, Traits()
+    for untidy, traits in file.batches():
+        cells = _without_fillers(untidy)
+        if previous is not None and len(cells):
+            yield previous, traits
+        previous = cells if previous is None or len(cells) else previous
+    yield pl.DataFrame() if previous is None else _without_total(previous), traits
 
 
 class Source:
+    """Its methods may be called in any order, and any number of times."""
+
     def __init__(self, table: list[File] | pl.DataFrame, categories: Sequence[str] = ()) -> None:
         """`categories` are columns that the table itself declares to be such."""
-        self.files, self.categories = table if isinstance(table, list) else [], categories
-        self._kept = None if isinstance(table, list) else [table]
+        self.files, self._categories = table if isinstance(table, list) else [], categories
+        self._kept = None if isinstance(table, list) else [Batch(0, table, Traits())]
+        self._outline: tuple[int, list[str]] | None = None
 
     @staticmethod
-    def of(table: Any) -> "Source":
-        """From a path, or from a table in memory."""
-        if isinstance(table, str | os.PathLike):
-            return Source(files_at(Path(table), Reading()))
+    def in_memory(table: Any) -> "Source":
         return Source(as_frame(table), numbered_categories(table))
 
-    def batches(self, names: list[str] | None = None) -> Iterator[tuple[int, pl.DataFrame]]:
-        """Each batch, after the number of its first row. JSON gets nulls for any of `names` that it lacks."""
-        start = 0
-        for frame in self._kept or self._read():
-            present = set(frame.columns)
-            lacking = [name for name in names or () if name not in present]
-            if lacking and any(file.may_lack_columns for file in self.files):
-                frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in lacking)
-            yield start, frame
-            start += len(frame)
+    def batches(self, loose: Sequence[str] = ()) -> Iterator[Batch]:
+        """JSON gets nulls for any `loose` column that it lacks."""
+        for batch in self._kept or self._read():
+            yield batch._replace(cells=completed(batch.cells, loose)) if batch.traits.may_lack_columns else batch
 
-    def _read(self) -> Iterator[pl.DataFrame]:
-        kept: list[pl.DataFrame] = []
-        size, names = 0.0, None
+    def _read(self) -> Iterator[Batch]:
+        kept: list[Batch] = []
+        start, size, names = 0, 0.0, None
         for file in self.files:
-            for frame in _tidy_batches(file):
-                file.require_columns(frame.columns, names := names or frame.columns)
-                size += frame.estimated_size() + 16 * frame.width * frame.height
-                kept = [*kept, frame] if size < _KEPT_BYTES else []
-                yield frame
+            for cells, traits in _tidy_batches(file):
+                file.require_columns(cells.columns, names := names or cells.columns, traits)
+                batch = Batch(start, cells, traits)
+                start, size = start + len(cells), size + cells.estimated_size() + 16 * cells.width * cells.height
+                kept = [*kept, batch] if size < _KEPT_BYTES else []
+                yield batch
         self._kept = kept
 
-    @cached_property
-    def _survey(self) -> tuple[int, pl.DataFrame]:
-        """The number of rows, and the sample."""
-        rows, columns, pieces = 0, 0, []
+    def sample(self) -> Sample:
+        """It is drawn anew each time, since it is too large to keep during a search."""
+        if shapes := [shape for file in self.files if (shape := file.parquet_shape())]:  # known without reading
+            require_memory(sum(8.0 * rows * columns for rows, columns in shapes), "This table", _ADVICE)
+        rows, columns, pieces, first = 0, 0, [], None
         with progress.step("Reading") as report:
-            for start, frame in self.batches():
-                before, rows, columns = sample_share(rows, columns), start + len(frame), max(columns, frame.width)
-                pieces.append((np.arange(start, rows), frame))
+            for start, cells, traits in self.batches():
+                before, rows, columns = sample_share(rows, columns), start + len(cells), max(columns, cells.width)
+                first = first or traits
+                pieces.append((np.arange(start, rows), cells))
                 if (share := sample_share(rows, columns)) < 1:
                     for place in range(0 if share < before else len(pieces) - 1, len(pieces)):
                         numbers, some = pieces[place]
                         chosen = in_sample(numbers, share)
                         pieces[place] = numbers[chosen], compact(some.filter(pl.Series(chosen)))
                 report(0, 1)
-        return rows, joined([frame for _, frame in pieces])
+        cells = joined([some for _, some in pieces])
+        self._outline = rows, cells.columns  # spares a pass
+        return Sample(cells, rows, first or Traits(), self._categories)
+
+    def _rows_and_names(self) -> tuple[int, list[str]]:
+        if self._outline is None:
+            sample = self.sample()
+            return sample.n_rows, sample.cells.columns
+        return self._outline
 
     def __len__(self) -> int:
-        return self._survey[0]
+        return self._rows_and_names()[0]
 
     @property
     def names(self) -> list[str]:
-        return self._survey[1].columns
+        return self._rows_and_names()[1]
 
-    def plan(self, choices: Choices) -> Plan:
-        if shapes := [shape for file in self.files if (shape := file.parquet_shape())]:  # known without reading
-            require_memory(sum(8.0 * rows * columns for rows, columns in shapes), "This table", _ADVICE)
-        rows, sample = self._survey
-        self._survey = rows, sample.clear()
-        choices = replace(choices, categories=[*as_names(choices.categories), *self.categories])
-        return plan_for(sample, choices, rows, next(iter(self.files), None))
+    def _whole_batches(self) -> Iterator[tuple[int, pl.DataFrame]]:
+        names = self.names
+        return ((start, completed(cells, names)) for start, cells, _ in self.batches())
 
-    def encode(self, plan: Plan, spelling: Spelling) -> Array:
-        require_memory(len(self) * (13.0 * plan.width + 40), f"A table of {len(self):,} rows", _ADVICE)
-        rows = np.empty((len(self), plan.width))
+    def numbers(self, encode: Encode, width: int) -> Array:
+        require_memory(len(self) * (13.0 * width + 40), f"A table of {len(self):,} rows", _ADVICE)
+        rows = np.empty((len(self), width))
         with progress.step("Encoding") as report:
-            for start, frame in self.batches(self.names):
-                rows[start : start + len(frame)] = plan.encode(frame, spelling, start)
+            for start, cells in self._whole_batches():
+                rows[start : start + len(cells)] = encode(cells, start)
                 report(start, len(rows))
         return rows
 
-    def column(self, name: str) -> pl.Series:
-        return joined([compact(frame[[name]]) for _, frame in self.batches(self.names)]).to_series()
-
-    def take(self, rows: Array) -> pl.DataFrame:
-        """Some rows, in the order given."""
-        wanted, places = np.unique(rows, return_inverse=True)
+    def take(self, rows: Array, names: list[str] | None = None) -> pl.DataFrame:
+        """The cells of some rows, given in rising order, in all columns or the named ones."""
         pieces = []
-        for start, frame in self.batches(self.names):
-            low, high = np.searchsorted(wanted, [start, start + len(frame)])
-            pieces.append(compact(frame[wanted[low:high] - start]))
-        return joined(pieces)[places]
+        for start, cells in self._whole_batches():
+            low, high = np.searchsorted(rows, [start, start + len(cells)])
+            pieces.append(compact((cells if names is None else cells[names])[rows[low:high] - start]))
+        return joined(pieces)

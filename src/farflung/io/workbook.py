@@ -58,10 +58,10 @@ def _sheet(book: fastexcel.ExcelReader, wanted: str | None) -> str:
     if wanted or len(book.sheet_names) == 1:
         return chosen_sheet("sheet", book.sheet_names, wanted or book.sheet_names[0])
     sheets = (book.load_sheet(name, header_row=None, dtypes="string") for name in book.sheet_names)
-    cells = {sheet.name: sheet.height * sheet.width for sheet in sheets}
-    large = [name for name in cells if 5 * cells[name] >= max(cells.values())]
-    if len(large) == 1 and sum(map(bool, cells.values())) > 1:
-        warn(f"reading the sheet {large[0]!r}, which is by far the largest; choose another with --sheet")
+    sizes = {sheet.name: sheet.height * sheet.width for sheet in sheets}
+    large = [name for name in sizes if 5 * sizes[name] >= max(sizes.values())]
+    if len(large) == 1 and sum(map(bool, sizes.values())) > 1:
+        warn(f"reading the sheet {large[0]!r}, which is by far the largest; choose another with `sheet`")
     return large[0] if len(large) == 1 else chosen_sheet("sheet", large, None)
 
 

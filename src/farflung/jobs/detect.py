@@ -7,13 +7,15 @@ import numpy as np
 import polars as pl
 
 from farflung._util.arrays import Array
+from farflung.encoding.choices import Choices
 from farflung.encoding.columns import Number
-from farflung.encoding.plan import Choices, Plan
+from farflung.encoding.plan import Plan
 from farflung.io.cells import unique_names
 from farflung.io.numbers import BOUND, read_numbers
 from farflung.io.source import Source
+from farflung.jobs.prepare import prepare
 from farflung.methods.base import Method, TopOutliers
-from farflung.model.reasons import explain, row_names
+from farflung.model.reasons import Reason, explain, row_names
 from farflung.search import Index
 
 SAMPLE_ROWS = 3000
@@ -48,14 +50,16 @@ class Findings:
         return row_names(self.involved[places] + 1, None if self.plan.id is None else self.cells[self.plan.id][places])
 
     @cached_property
+    def reasons(self) -> list[Reason]:
+        places, peers = self.places(self.top.indices), list(map(self.places, self.peers))
+        return explain(self.plan, self.cells[places], self.numbers[places], self.numbers, peers, self.names)
+
+    @cached_property
     def table(self) -> pl.DataFrame:
         """The rank, row, score and reason of each listed row, and then its own cells."""
         top = self.top
         places = self.places(top.indices)
-        cells = self.cells[places]
-        why = explain(
-            self.plan, cells, self.numbers[places], self.numbers, list(map(self.places, self.peers)), self.names
-        )
+        cells, why = self.cells[places], list(map(str, self.reasons))
         own = pl.DataFrame([np.arange(len(places)) + 1, top.indices + 1, top.scores, why], OWN_COLUMNS, orient="col")
         names = [column.name for column in self.plan.columns]
         return own.hstack(
@@ -87,9 +91,7 @@ def _with_other_copies(index: Index, listed: Array, peers: list[Array]) -> list[
 
 
 def find(source: Source, choices: Choices, method: Method) -> Findings:
-    plan = source.plan(choices)
-    rows = source.encode(plan, choices.spelling)
-    method = method.for_plan(bool(plan.weights))
+    plan, rows, (method,) = prepare(source, choices, method)
     index = method.index(rows)
     ranking = method.ranking(index)
     peers = _with_other_copies(index, ranking.top.indices, ranking.peers(rows[ranking.top.indices]))

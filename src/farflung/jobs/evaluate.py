@@ -11,10 +11,12 @@ from farflung._util import progress
 from farflung._util.arrays import Array, evenly_spaced
 from farflung._util.checks import check_count, warn
 from farflung._util.errors import InputError, RowError
+from farflung.encoding.choices import Choices
 from farflung.encoding.columns import level_of
-from farflung.encoding.plan import Choices, as_names, require_column
+from farflung.encoding.plan import as_names, require_column
 from farflung.io.cells import shorten
 from farflung.io.source import Source
+from farflung.jobs.prepare import prepare
 from farflung.methods import METHODS, method_named
 from farflung.methods.base import Method
 from farflung.methods.graph import Graph
@@ -58,6 +60,16 @@ def f1_of_top(scores: Array, truth: Array) -> float:
     return float((truth[above].sum() + truth[scores == cut].mean() * (n - above.sum())) / n)
 
 
+def _labels(source: Source, label: Any) -> pl.Series:
+    """From a column's name, or from the labels themselves."""
+    if np.isscalar(label):
+        return source.take(np.arange(len(source)), [require_column(label, source.names)]).to_series()
+    labels = pl.Series("label", np.asarray(label).ravel().tolist())
+    if len(labels) != len(source):
+        raise InputError(f"there are {len(labels):,} labels for {len(source):,} rows")
+    return labels
+
+
 def outlier_labels(labels: pl.Series, outlier_value: Any) -> Array:
     text = labels.cast(pl.String).fill_null("")
     levels = text.replace_strict({cell: level_of(cell) for cell in text.unique()})
@@ -67,7 +79,7 @@ def outlier_labels(labels: pl.Series, outlier_value: Any) -> Array:
     listed = shorten(", ".join(map(repr, counts)), 200)
     if outlier_value is None:
         if len(counts) != 2 or len(set(counts.values())) == 1:
-            raise InputError(f"the labels are {listed}; say which means outlier with --outlier-value")
+            raise InputError(f"the labels are {listed}; say which means outlier with `outlier_value`")
         outlier_value = list(counts)[-1]
     wanted = [level_of(value) for value in (outlier_value if isinstance(outlier_value, list) else [outlier_value])]
     if set(wanted) - counts.keys() or not counts.keys() - set(wanted):
@@ -90,7 +102,7 @@ def _sweep(method: SolvingSet, rows: Array, truth: Array, ks: list[int]) -> Iter
     normal = np.random.default_rng(0).permutation(np.flatnonzero(~truth))
     held_out, training = (rows[some] for some in np.split(normal, [max(1, len(normal) // 5)]))
     for k in (k for k in ks if k < len(training)):
-        whole = KNN(**{name: getattr(method, name) for name in KNN.option_docs()})
+        whole = KNN(**{name: getattr(method, name) for name in KNN.options()})
         exact = Model.fit(replace(whole, n_neighbors=k), training).scores(held_out)
         for n in sorted({max(1, round(share * len(training))) for share in _SWEPT_SHARES}):
             model = Model.fit(replace(method, n_neighbors=k, n_outliers=n), training)
@@ -118,18 +130,15 @@ def evaluate_source(
     from sklearn.metrics import auc, average_precision_score, roc_curve
 
     kinds = list(dict.fromkeys(map(method_named, names)))
-    if foreign := options.keys() - {option for kind in kinds for option in kind.option_docs()}:
-        raise InputError(f"{min(foreign)} is not an option of {', '.join(kind.name for kind in kinds)}")
-    methods = [kind(**{name: options[name] for name in options.keys() & kind.option_docs()}) for kind in kinds]
+    if foreign := options.keys() - {option for kind in kinds for option in kind.options()}:
+        raise InputError(f"`{min(foreign)}` is not an option of {', '.join(kind.name for kind in kinds)}")
+    methods = [kind(**{name: options[name] for name in options.keys() & kind.options()}) for kind in kinds]
     for k in ks:
         check_count("n_neighbors", k)
     if np.isscalar(label):
-        label = source.column(require_column(label, source.names))
-        choices = replace(choices, ignore=[*as_names(choices.ignore), label.name])
-    elif len(label := pl.Series("label", np.asarray(label).ravel().tolist())) != len(source):
-        raise InputError(f"there are {len(label):,} labels for {len(source):,} rows")
-    plan = source.plan(choices)
-    truth, rows = outlier_labels(label, outlier_value), source.encode(plan, choices.spelling)
+        choices = replace(choices, ignore=[*as_names(choices.ignore), str(label)])
+    plan, rows, methods = prepare(source, choices, *methods)
+    truth = outlier_labels(_labels(source, label), outlier_value)
     if max(ks) >= len(rows):
         warn(f"k is lowered to {len(rows) - 1} where it is too large for {len(rows)} rows")
     ks = sorted({min(int(k), len(rows) - 1) for k in ks})

@@ -10,12 +10,11 @@ import polars as pl
 from farflung._util.arrays import Array
 from farflung._util.checks import as_numbers, column_names, warn
 from farflung._util.errors import InputError, rows_from
-from farflung.encoding.plan import Choices, Plan
+from farflung.encoding.plan import Plan
 from farflung.io.cells import Spelling, generated_name
 from farflung.io.frames import as_frame
-from farflung.io.source import Source
 from farflung.methods.base import Learned, Method, Scorer
-from farflung.model.reasons import explain, row_names
+from farflung.model.reasons import Reason, explain, row_names
 from farflung.search import Index, Metric, build_index, thread_count
 
 
@@ -45,23 +44,11 @@ class Model:
         # The caller may change their array later. A read-only mapped file may be too large to copy.
         is_mapped = isinstance(table, np.memmap) and not table.flags.writeable
         is_ours = isinstance(table, np.ndarray) and not np.may_share_memory(rows, table)
-        return Model._trained(method, rows, column_names(table), copy=not (is_mapped or is_ours))
+        return Model.trained(method, rows, column_names(table), copy=not (is_mapped or is_ours))
 
     @staticmethod
-    def fit_table(method: Method, source: Source, choices: Choices) -> "Model":
-        """On any table, through a plan."""
-        plan = source.plan(choices)
-        model = Model._trained(
-            method.for_plan(bool(plan.weights)), source.encode(plan, choices.spelling), plan.names, copy=False
-        )
-        model.plan = plan
-        if plan.id is not None:
-            support = model.learned.support
-            model.ids = (source.column(plan.id) if support is None else source.take(support)[plan.id]).cast(pl.String)
-        return model
-
-    @staticmethod
-    def _trained(method: Method, rows: Array, columns: list[str] | None, copy: bool) -> "Model":
+    def trained(method: Method, rows: Array, columns: list[str] | None = None, copy: bool = False) -> "Model":
+        """On rows that are known to be finite floats."""
         index = method.index(rows)
         learned = method.learn(index)
         if learned.support is not None:
@@ -138,14 +125,14 @@ class Model:
         return self.plan or Plan.as_they_are(self.columns or [generated_name(place) for place in range(self.width)])
 
     def judge(
-        self, frame: pl.DataFrame, spelling: Spelling | None = None, first_row: int = 0, strict: bool = False
+        self, cells: pl.DataFrame, spelling: Spelling | None = None, first_row: int = 0, strict: bool = False
     ) -> Verdicts:
         """Score a batch of a file, a stream or a request."""
-        rows = self.table_plan.encode(frame, spelling, first_row, strict)
-        if len(frame) >= 1000 and not strict:
-            for cells in self.table_plan.select(frame):
-                if cells.null_count() == len(cells) and cells.name not in self.table_plan.loose:
-                    warn(f"column {cells.name!r} is empty for a thousand rows or more, and counts as missing")
+        rows = self.table_plan.encode(cells, spelling, first_row, strict)
+        if len(cells) >= 1000 and not strict:
+            for column in self.table_plan.select(cells):
+                if column.null_count() == len(column) and column.name not in self.table_plan.loose:
+                    warn(f"column {column.name!r} is empty for a thousand rows or more, and counts as missing")
         with rows_from(first_row):
             scores = self._scores(rows)
         return Verdicts(rows, scores, self.flags(scores), *self.p_values(scores))
@@ -155,13 +142,13 @@ class Model:
         columns = {"score": verdicts.scores, "outlier": verdicts.flags, "p_value": verdicts.p_values}
         return columns | {"p_is_bound": verdicts.p_is_bound} if self.learned.scores is None else columns
 
-    def reasons(self, frame: pl.DataFrame, rows: Array, chosen: Array, private: bool = False) -> list[str]:
+    def reasons(self, cells: pl.DataFrame, rows: Array, chosen: Array, private: bool = False) -> list[Reason]:
         """Why some rows of a batch, given as cells and as numbers, stand out. If `private`, no training row shows."""
         if not len(chosen):
             return []
         peers = self.method.peers(self.index, self.learned, rows[chosen])
         names = None if private else self._names
-        return explain(self.table_plan, frame[chosen], rows[chosen], self.rows, peers, names)
+        return explain(self.table_plan, cells[chosen], rows[chosen], self.rows, peers, names)
 
     def warm_up(self) -> None:
         """Build the index and load the kernels, so that the first real row is answered as quickly as any."""

@@ -3,7 +3,6 @@
 import numpy as np
 
 from farflung.jobs.detect import Findings
-from farflung.model.reasons import leading_columns
 from farflung.report.figures import Json
 from farflung.report.page import size_on_page
 from farflung.report.text import score_text, shown
@@ -12,14 +11,12 @@ _MOST_ROWS = 500
 _MOST_BYTES = 3_500_000  # plotly.js takes nearly 5 MB of the 10
 _MOST_NEIGHBORS = 8
 _MOST_COLUMNS = 30
-_MOST_CLAUSES = 8
 
 
 def _described(findings: Findings, rank: int, columns: list[str]) -> Json:
-    plan, top = findings.plan, findings.top
+    top, reason = findings.top, findings.reasons[rank]
     places = findings.places(np.append(top.indices[rank], findings.peers[rank]))
-    numbers = findings.numbers[places].astype(np.float64)
-    marked = {plan.names[place]: share for place, share in leading_columns(plan, numbers[0], numbers[1:]).items()}
+    marked = {clause.column: clause.share for clause in reason.clauses}
     chosen = list(dict.fromkeys([*marked, *columns]))[:_MOST_COLUMNS]
     places = np.append(places[0], places[places != places[0]][:_MOST_NEIGHBORS])
     names = list(map(shown, findings.names(places)))
@@ -28,7 +25,7 @@ def _described(findings: Findings, rank: int, columns: list[str]) -> Json:
         "name": names[0],
         "row": int(top.indices[rank]) + 1,
         "score": score_text(top.scores[rank]),
-        "why": [shown(clause, 300) for clause in findings.table["why"][rank].split(" | ")[:_MOST_CLAUSES]],
+        "why": [shown(line, 300) for line in reason.lines()],
         "columns": list(map(shown, chosen)),
         "shares": [f"{share:.0%}" for share in marked.values()],  # of the first columns
         "cells": [[name, *map(shown, row)] for name, row in zip(names, cells.iter_rows(), strict=True)],

@@ -49,12 +49,12 @@ def _answer(model: Model, body: bytes, show_neighbors: bool) -> tuple[bytes, Arr
     if set(map(type, rows)) - {dict}:
         raise InputError(f"row {[type(row) is dict for row in rows].index(False)} (counted from 0) is not an object")
 
-    frame = complete_records(rows, model.table_plan.names, model.table_plan.loose)
-    verdicts = model.judge(frame, strict=True)
+    cells = complete_records(rows, model.table_plan.names, model.table_plan.loose)
+    verdicts = model.judge(cells, strict=True)
     columns = {name: values.tolist() for name, values in model.columns_of(verdicts).items()}
     if request.get("reasons"):
         flagged = np.flatnonzero(verdicts.flags)
-        reasons = model.reasons(frame, verdicts.rows, flagged, private=not show_neighbors)
+        reasons = map(str, model.reasons(cells, verdicts.rows, flagged, private=not show_neighbors))
         columns["why"] = list(map(dict(zip(flagged.tolist(), reasons, strict=True)).get, range(len(rows))))
     results = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
     return pydantic_core.to_json({"results": results}), verdicts.flags

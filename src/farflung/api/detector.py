@@ -1,0 +1,170 @@
+"""What the estimators do, over a fitted model. Each method's own class is in `estimators`."""
+
+import math
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from farflung._util.arrays import Array
+from farflung._util.checks import is_on_dask
+from farflung._util.errors import needs_extra
+from farflung._util.files import PathLike
+from farflung.api.parameters import Parameters
+from farflung.api.sources import in_memory
+from farflung.encoding.choices import split_choices
+from farflung.encoding.plan import Plan
+from farflung.io.frames import as_frame
+from farflung.jobs.fit import fit_table
+from farflung.methods.base import Method
+from farflung.model.file import save_model
+from farflung.model.model import Model
+
+
+class Detector(Parameters, OutlierMixin, BaseEstimator):
+    """What all of farflung's estimators share.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 20
+        The k of the k nearest neighbours. It is lowered, with a warning, if the table is too small.
+    contamination : float or "auto", default 0.01
+        The share of the training rows to flag. "auto" flags those far beyond the tail of the scores, if any.
+    n_outliers : int, optional
+        The number of training rows to flag. It overrides `contamination`.
+    metric : str or callable, default "euclidean"
+        "euclidean", "manhattan", "chebyshev" and "cosine" are fast. Any other SciPy metric works too, as does a
+        function that takes two blocks of rows and returns all distances between them.
+    metric_params : dict, optional
+        Keyword arguments for the metric.
+    n_jobs : int, optional
+        The number of threads. The default is all cores.
+    columns, ignore, id, categories, numbers, scale, weights, decimal, dates : optional
+        The options of a plan, as in `TableEncoder`. If any is given, the estimator takes mixed tables, and scales
+        them. If none is, it takes numbers as they are.
+
+    Attributes
+    ----------
+    scores_ : ndarray of shape (n_samples,)
+        The training rows' scores, higher being more outlying. A solving set has none.
+    outliers_ : ndarray of shape (n_flagged,)
+        The numbers of the flagged training rows, most outlying first.
+    threshold_, offset_ : float
+        The score from which a row is flagged, and scikit-learn's form of it.
+    n_neighbors_ : int
+        The k that was used.
+    n_features_in_ : int
+        The number of columns that new rows need.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they have any.
+    plan_ : Plan
+        Each column's role, if the table went through a plan. Print it.
+    """
+
+    _method: ClassVar[type[Method]]
+
+    scores_: Array
+    outliers_: Array
+    threshold_: float
+    offset_: float
+    n_neighbors_: int
+    n_features_in_: int
+    feature_names_in_: Array
+    plan_: Plan
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from a table of shape (n_samples, n_features). `y` is ignored."""
+        choices, settings = split_choices(self.get_params(deep=False))
+        method = self._method(**settings)
+        if choices.given():
+            return self._adopt(fit_table(*in_memory(X, choices), method))
+        if not is_on_dask(X):
+            return self._adopt(Model.fit(method, X))
+        with needs_extra("cluster"):
+            from farflung.cluster.solving import fit_spread
+            from farflung.cluster.table import SpreadTable
+
+            return self._adopt(fit_spread(SpreadTable.of(X, method)))
+
+    def _adopt(self, model: Model) -> Self:
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        learned = model.learned
+        self._model = model
+        self.n_features_in_, self.n_neighbors_ = model.width, learned.k
+        self.outliers_, self.threshold_ = learned.outliers, learned.cut.threshold
+        # scikit-learn flags what is below the offset, and a row at the threshold is flagged too.
+        self.offset_ = math.nextafter(-learned.cut.lowest_flagged, math.inf)
+        names = None if model.columns is None else np.array(model.columns, object)
+        extras = {
+            "scores": learned.scores,
+            "support": learned.support,
+            "feature_names_in": names,
+            "plan": model.plan,
+            **learned.facts,
+        }
+        for name, value in extras.items():
+            if value is not None:
+                setattr(self, f"{name}_", value)
+        return self
+
+    def _fitted(self) -> Model:
+        if "_model" not in vars(self):
+            check_is_fitted(self)
+        return self._model
+
+    def _scores(self, X: Any, exact: bool) -> Array:
+        if not is_on_dask(X):
+            return self._fitted().scores(X, exact)
+        from farflung.cluster.lazy import lazy_scores
+
+        return lazy_scores(self._fitted(), X, exact)
+
+    def outlier_score(self, X: Any) -> Array:
+        """Each row's score, of shape (n_samples,). Higher is more outlying."""
+        return self._scores(X, exact=True)
+
+    def score_samples(self, X: Any) -> Array:
+        """The negative of `outlier_score`, as scikit-learn has it: lower is more outlying."""
+        return -self.outlier_score(X)
+
+    def decision_function(self, X: Any) -> Array:
+        """Negative for outliers."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> Array:
+        """-1 for an outlier and +1 for an inlier."""
+        return np.where(self._fitted().flags(self._scores(X, exact=False)), -1, 1)
+
+    def fit_predict(self, X: Any, y: Any = None) -> Array:
+        """The same as `fit(X).predict(X)`."""
+        if (scores := self.fit(X)._model.learned.scores) is None:
+            return self.predict(X)
+        return np.where(self._model.flags(scores), -1, 1)
+
+    def p_value(self, X: Any, *, return_is_bound: bool = False) -> Array | tuple[Array, Array]:
+        """The chance that a normal row scores as high as each row, from the training scores.
+
+        A solving set knows it only for the rows that it flags, and gives 1 for the others. `return_is_bound` also
+        returns which those are.
+        """
+        model, scores = self._fitted(), self.outlier_score(X)
+        if is_on_dask(X):
+            from farflung.cluster.lazy import lazy_p_values
+
+            p_values, is_bound = lazy_p_values(model, scores)
+        else:
+            p_values, is_bound = model.p_values(scores)
+        return (p_values, is_bound) if return_is_bound else p_values
+
+    def explain(self, X: Any) -> list[str]:
+        """For each row, the columns that set it apart from its neighbours, and who those are."""
+        model = self._fitted()
+        rows = model.numbers(X)
+        cells = as_frame(X if model.plan else rows)
+        return list(map(str, model.reasons(cells, rows, np.arange(len(rows)))))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to one file, atomically. The file holds real training rows."""
+        save_model(self._fitted(), path)

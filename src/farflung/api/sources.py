@@ -1,0 +1,69 @@
+"""Opening what a user passes as a table, and choosing where a job runs. The commands come through here too."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from farflung._util.checks import is_on_dask
+from farflung._util.errors import InputError, needs_extra
+from farflung.encoding.choices import Choices
+from farflung.io.folders import files_at
+from farflung.io.formats import Reading
+from farflung.io.source import Source
+from farflung.jobs.detect import Findings, find
+from farflung.jobs.fit import fit_table
+from farflung.methods.base import Method
+from farflung.model.model import Model
+
+if TYPE_CHECKING:
+    from farflung.cluster.files import SpreadFiles
+
+
+def is_path(table: Any) -> bool:
+    return isinstance(table, str | os.PathLike)
+
+
+def in_memory(table: Any, choices: Choices) -> tuple[Source, Choices]:
+    """A pandas index that has a name becomes the identifier column."""
+    name = table.index.name if hasattr(table, "iloc") and table.ndim == 2 and not is_on_dask(table) else None
+    if isinstance(name, str) and name not in table.columns and choices.id in (None, name):
+        table, choices = table.reset_index(), replace(choices, id=name)
+    return Source.in_memory(table), choices
+
+
+def opened(table: Any, choices: Choices, **reading: Any) -> tuple[Source, Choices]:
+    """From a path, or from a table in memory. `reading` has the options of a `Reading`."""
+    if is_path(table):
+        return Source(files_at(Path(table), Reading(**reading))), choices
+    if given := [name for name, value in reading.items() if value is not None]:
+        raise InputError(f"`{given[0]}` says how to read a file, and this table is in memory")
+    return in_memory(table, choices)
+
+
+@contextlib.contextmanager
+def spread(source: Source, cluster: str, n_jobs: int | None) -> Iterator["SpreadFiles"]:
+    if not isinstance(cluster, str):
+        raise InputError(f"`cluster` must be 'local' or the address of a Dask scheduler; got {cluster!r}")
+    if not source.files:
+        raise InputError("`cluster` needs a path that the workers can read, and this table is in memory")
+    with needs_extra("cluster"):
+        from farflung.cluster.files import SpreadFiles, connected
+    with connected(cluster, n_jobs) as scratch:
+        yield SpreadFiles(source.files, scratch)
+
+
+def find_in(source: Source, choices: Choices, method: Method, cluster: str | None) -> Findings:
+    if cluster is None:
+        return find(source, choices, method)
+    with spread(source, cluster, method.n_jobs) as files:
+        return files.find(choices, method)
+
+
+def fit_on(source: Source, choices: Choices, method: Method, cluster: str | None) -> Model:
+    if cluster is None:
+        return fit_table(source, choices, method)
+    with spread(source, cluster, method.n_jobs) as files:
+        return files.fit(choices, method)
