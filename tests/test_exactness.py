@@ -81,10 +81,11 @@ def test_other_scipy_metrics(shape, metric):
 @pytest.mark.parametrize(("columns", "k", "aggregate"), [(2, 5, "sum"), (3, 70, "kth"), (14, 70, "sum")])
 def test_rows_that_a_quick_look_clears_are_truly_below_the_cut(shape, metric, columns, k, aggregate):
     X, method = table(shape, 1000, columns), KNN(k, metric=metric, aggregate=aggregate)
-    index, scores = method.index(X), naive.weights(X, X[::4], k, metric=metric, aggregate=aggregate, count_self=True)
+    searcher, sample = method.index(X), method.index(X[::4].copy())
+    scores = naive.weights(X, X[::4], k, metric=metric, aggregate=aggregate, count_self=True)
     shares = []
     for cut in [*np.quantile(scores, [0.1, 0.5, 1.0], method="lower") * (1 - 1e-9), 3 * scores.max()]:
-        cleared = index.by_row(index.surely_below(method.index(X[::4].copy()), method.weight(k), cut))
+        cleared = searcher.distinct.by_row(searcher.surely_below(sample, method.knn_score(k), cut))
         assert (scores[cleared] < cut).all()
         shares.append(cleared.mean())
     # Under cosine with a large k, all scores are so alike that no bound lies below the highest.

@@ -136,7 +136,7 @@ def test_a_graph_refuses_what_it_cannot_answer():
     for arguments, options, message in [
         (("lof", 6), {}, "more than the 5"),
         (("ldof", 1), {}, "2 or more"),
-        (("lof",), {"scope": "all"}, "scope is not an option"),
+        (("lof",), {"scope": "all"}, "`scope` is not an option"),
         (("solving-set",), {}, "fit it on the table"),
     ]:
         with pytest.raises(farflung.InputError, match=message):

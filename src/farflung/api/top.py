@@ -33,8 +33,8 @@ def top_outliers(
     )
     if is_on_dask(X):
         with needs_extra("cluster"):
-            from farflung.cluster.table import SpreadTable
-            from farflung.cluster.top import spread_leaders
+            from farflung.cluster.table import PartitionedTable
+            from farflung.cluster.top import partitioned_top
 
-            return spread_leaders(SpreadTable.of(X, method)).top
+            return partitioned_top(PartitionedTable.of(X, method)).top
     return method.ranking(method.index(as_numbers(X, fewest_rows=2, flat_is_column=True))).top

@@ -17,12 +17,13 @@ from farflung.cluster.partitions import Near, Part
 from farflung.cluster.recipes import Applier, applier_of, fusing_appliers
 from farflung.methods.base import Method
 from farflung.methods.knn import KNN
-from farflung.search import Metric, Weight, metric_for
+from farflung.search import KnnScore, Metric, metric_for
+from farflung.search.tolerances import FLOAT64_ROUNDINGS
 
 _MERGED_AT_ONCE = 8
 
 
-def require_spreadable(method: Method) -> KNN:
+def require_distributable(method: Method) -> KNN:
     if not isinstance(method, KNN) or getattr(method, "kind", None) == "minimal" or method.is_automatic:
         raise InputError(
             "a cluster can list the top rows by knn, and fit a plain or robust solving set with a fixed cut. "
@@ -62,10 +63,10 @@ def _itself(part: Part) -> Part:
     return part
 
 
-class SpreadTable:
+class PartitionedTable:
     def __init__(self, blocks: list[Delayed], method: Method, size: float, columns: list[str] | None = None) -> None:
         """`size` is in bytes, or NaN if it is not known."""
-        self.method, self.columns, self.client = require_spreadable(method), columns, _client()
+        self.method, self.columns, self.client = require_distributable(method), columns, _client()
         self.metric = metric_for(method.metric, method.metric_params, None)
         threads = method.n_jobs or 1  # Dask runs one task for each of a worker's threads
         self.parts: list[Applier] = [
@@ -80,9 +81,9 @@ class SpreadTable:
         self.rounds = 0
 
     @staticmethod
-    def of(table: Any, method: Method) -> "SpreadTable":
+    def of(table: Any, method: Method) -> "PartitionedTable":
         size = np.nan if hasattr(table, "columns") else float(table.nbytes)
-        return SpreadTable(blocks_of(table), method, size, column_names(table))
+        return PartitionedTable(blocks_of(table), method, size, column_names(table))
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -91,8 +92,8 @@ class SpreadTable:
         """A value that goes to each worker once, and not with every task."""
         return delayed(value, traverse=False)
 
-    def shared_rows(self, cells: Array) -> Delayed:
-        return delayed(Part)(self.shared(cells), self.metric, self.method.n_jobs or 1)
+    def shared_rows(self, points: Array) -> Delayed:
+        return delayed(Part)(self.shared(points), self.metric, self.method.n_jobs or 1)
 
     def tasks(self, job: Callable[..., Any], *arguments: Any, only: Iterable[int] | None = None) -> list[Delayed]:
         numbers = range(len(self.parts)) if only is None else only
@@ -104,9 +105,9 @@ class SpreadTable:
             report(0, 1)
             return dask.compute(*tasks, optimize_graph=False)
 
-    def near(self, queries: Delayed, radii: Array, count: int, with_cells: bool = False) -> Delayed:
+    def near(self, queries: Delayed, radii: Array, count: int, with_points: bool = False) -> Delayed:
         """The whole table's nearest rows to some queries, merged on the workers."""
-        return merged(self.tasks(partitions.near, queries, self.shared(radii), count, with_cells), count)
+        return merged(self.tasks(partitions.near, queries, self.shared(radii), count, with_points), count)
 
 
 def merged(found: list[Delayed], count: int) -> Delayed:
@@ -119,10 +120,10 @@ def merged(found: list[Delayed], count: int) -> Delayed:
 
 def radii_within(known: Part, queries: Array, count: int) -> Array:
     """How far each query's `count` nearest rows lie at most, judging by some rows of the table."""
-    return known.weights(queries, Weight(count, kth=True, count_self=True), 0) * (1 + 1e-9)
+    return known.knn_scores(queries, KnnScore(count, kth=True, count_self=True), 0) * (1 + FLOAT64_ROUNDINGS)
 
 
-def weights_from(found: Near, queries: int, weight: Weight) -> Array:
+def scores_from(found: Near, queries: int, knn: KnnScore) -> Array:
     """The scores of rows of the table from their k + 1 nearest, of which the first is the row itself."""
-    places = np.searchsorted(found.queries, np.arange(queries))[:, None] + np.arange(weight.k) + (not weight.count_self)
-    return found.distances[places[:, -1]] if weight.kth else found.distances[places].cumsum(axis=1)[:, -1]
+    places = np.searchsorted(found.queries, np.arange(queries))[:, None] + np.arange(knn.k) + (not knn.count_self)
+    return found.distances[places[:, -1]] if knn.kth else found.distances[places].cumsum(axis=1)[:, -1]

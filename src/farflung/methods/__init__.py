@@ -1,4 +1,4 @@
-"""Outlier methods. They know nothing of which index ran, of files or of scikit-learn."""
+"""Outlier methods. They know nothing of which searcher ran, of files or of scikit-learn."""
 
 from typing import Any
 
@@ -24,10 +24,9 @@ METHODS: dict[str, type[Method]] = {
 
 def make_method(name: str, **settings: Any) -> Method:
     method = method_named(name)
-    if foreign := settings.keys() - method.option_docs().keys():
-        raise InputError(
-            f"{min(foreign)} is not an option of {method.name}, which has {', '.join(method.option_docs())}"
-        )
+    if foreign := settings.keys() - set(method.options()):
+        known = ", ".join(f"`{option}`" for option in method.options())
+        raise InputError(f"`{min(foreign)}` is not an option of {method.name}, which has {known}")
     return method(**settings)
 
 

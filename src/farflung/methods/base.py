@@ -1,7 +1,5 @@
-"""What a method is: its options, how it learns from an index, and how it scores new rows."""
+"""What a method is: its options, how it learns from a searcher, and how it scores new rows."""
 
-import inspect
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, fields
@@ -15,7 +13,7 @@ from farflung._util.checks import check_count, check_number, warn
 from farflung._util.errors import InputError
 from farflung.methods.cut import Cut, automatic_cut, cut_at
 from farflung.methods.graph import Graph
-from farflung.search import Index, MetricLike, build_index, metric_for, thread_count
+from farflung.search import FromTable, MetricLike, Searcher, build_index, metric_for, thread_count
 
 # Scores a table of new rows. Given a cut, it may stop at any upper bound below that.
 Scorer = Callable[[Array, float], Array]
@@ -59,22 +57,7 @@ class Learned:
 
 @dataclass
 class Method(ABC):
-    """The options that every method has.
-
-    n_neighbors : int, default 20
-        The k of the k nearest neighbours. It is lowered, with a warning, if the table is too small.
-    contamination : float or "auto", default 0.01
-        The share of the training rows to flag. "auto" flags those far beyond the tail of the scores, if any.
-    n_outliers : int, optional
-        The number of training rows to flag. It overrides `contamination`.
-    metric : str or callable
-        "euclidean" (the default), "manhattan", "chebyshev" and "cosine" are fast. Any other SciPy metric works
-        too, as does a function that takes two blocks of rows and returns all distances between them.
-    metric_params : dict, optional
-        Keyword arguments for the metric.
-    n_jobs : int, optional
-        The number of threads. The default is all cores.
-    """
+    """The options that every method has. The estimators describe them."""
 
     name: ClassVar[str]
 
@@ -95,13 +78,6 @@ class Method(ABC):
         """The options that not every method has."""
         return [option.name for option in fields(cls)[len(fields(Method)) :]]
 
-    @classmethod
-    def option_docs(cls) -> dict[str, tuple[str, str]]:
-        """Each option's type and description, from the docstrings of the class and its bases."""
-        docs = (inspect.cleandoc(base.__doc__ or "") for base in reversed(cls.__mro__))
-        entries = re.findall(r"^(\w+) : (.+)((?:\n    .+)+)", "\n".join(docs), re.MULTILINE)
-        return {name: (kind, " ".join(text.split())) for name, kind, text in entries}
-
     def __post_init__(self) -> None:
         check_count("n_neighbors", self.n_neighbors)
         if self.contamination != "auto":
@@ -109,20 +85,20 @@ class Method(ABC):
         if self.n_outliers is not None:
             check_count("n_outliers", self.n_outliers)
         if not isinstance(self.metric_params, dict | None):
-            raise InputError(f"metric_params must be a dict; got {self.metric_params!r}")
+            raise InputError(f"`metric_params` must be a dict; got {self.metric_params!r}")
         thread_count(self.n_jobs)
 
     def for_plan(self, is_weighted: bool) -> Self:
         """The method as it should run on a table that a plan has scaled, and perhaps weighted."""
         return self
 
-    def index(self, rows: Array) -> Index:
+    def index(self, rows: Array) -> Searcher:
         return build_index(rows, metric_for(self.metric, self.metric_params, rows), thread_count(self.n_jobs))
 
     def neighbors_for(self, rows: int) -> int:
         """The k to use on a table of `rows` rows."""
         if (k := self._fitting_k(rows)) < self.n_neighbors:
-            warn(f"n_neighbors={self.n_neighbors} is too many for {rows} rows; using {k}")
+            warn(f"`n_neighbors={self.n_neighbors}` is too many for {rows} rows; using {k}")
         return int(k)
 
     def _fitting_k(self, rows: int) -> int:
@@ -141,52 +117,52 @@ class Method(ABC):
         if self.n_outliers is None:
             return max(1, round(float(self.contamination) * rows))
         if self.n_outliers > rows:
-            warn(f"n_outliers={self.n_outliers} is more than the {rows} rows; using {rows}")
+            warn(f"`n_outliers={self.n_outliers}` is more than the {rows} rows; using {rows}")
         return min(int(self.n_outliers), rows)
 
-    def _from_scores(self, index: Index, k: int, by_position: Array) -> Learned:
-        rows, scores = len(index.rows), index.by_row(by_position)
+    def _from_scores(self, searcher: Searcher, k: int, by_position: Array) -> Learned:
+        rows, scores = len(searcher.rows), searcher.distinct.by_row(by_position)
         if self.is_automatic:
             cut = self.automatic_cut(scores)
         else:
-            cut = cut_at(by_position, index.counts, self.outliers_for(rows), rows)
+            cut = cut_at(by_position, searcher.distinct.counts, self.outliers_for(rows), rows)
         flagged = np.flatnonzero(scores >= cut.lowest_flagged)
         return Learned(k, cut, flagged[np.argsort(-scores[flagged], kind="stable")], scores)
 
     @abstractmethod
-    def learn(self, index: Index) -> Learned: ...
+    def learn(self, searcher: Searcher) -> Learned: ...
 
     @abstractmethod
-    def scorer(self, index: Index, learned: Learned) -> Scorer:
-        """`index` holds the kept rows."""
+    def scorer(self, searcher: Searcher, learned: Learned) -> Scorer:
+        """`searcher` holds the kept rows."""
 
     def score_graph(self, graph: Graph) -> Array:
         """Score the queries of a graph."""
         raise InputError(f"{self.name} does not score a neighbour graph; fit it on the table")
 
-    def ranking(self, index: Index) -> Ranking:
-        learned = self.learn(index)
+    def ranking(self, searcher: Searcher) -> Ranking:
+        learned = self.learn(searcher)
         scores = learned.scores
         assert scores is not None
         n = self.outliers_for(len(scores))
-        leaders = np.flatnonzero(scores >= np.partition(scores, -n)[-n])
-        leaders = leaders[np.argsort(-scores[leaders], kind="stable")]
+        highest = np.flatnonzero(scores >= np.partition(scores, -n)[-n])
+        highest = highest[np.argsort(-scores[highest], kind="stable")]
         return Ranking(
-            TopOutliers.first_of(leaders, scores[leaders], n),
+            TopOutliers.first_of(highest, scores[highest], n),
             learned.k,
             scores.take,
-            partial(self.peers, index, learned),
+            partial(self.peers, searcher, learned),
         )
 
-    def peers(self, index: Index, learned: Learned, rows: Array) -> list[Array]:
+    def peers(self, searcher: Searcher, learned: Learned, rows: Array) -> list[Array]:
         """For each of some rows, the numbers of the indexed rows that it is compared with, nearest first."""
-        return nearest_rows(index, learned.k, rows)
+        return nearest_rows(searcher, learned.k, rows)
 
 
-def nearest_rows(index: Index, k: int, rows: Array) -> list[Array]:
+def nearest_rows(searcher: Searcher, k: int, rows: Array) -> list[Array]:
     nearest = [rows] * len(rows)
-    for part in index.nearest(rows, k, ties=False):
-        found, offsets = index.first[part.positions], part.offsets.tolist()
+    for part in searcher.nearest(FromTable(rows), k, ties=False):
+        found, offsets = searcher.distinct.first[part.positions], part.offsets.tolist()
         for place, query in enumerate(part.queries.tolist()):
             nearest[query] = found[offsets[place] : offsets[place + 1]]
     return nearest

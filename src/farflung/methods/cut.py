@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array
+from farflung.search.tolerances import LARGEST_EXPONENT
 
 
 class Cut(NamedTuple):
@@ -28,7 +29,7 @@ def nth_largest(scores: Array, counts: Array, n: int) -> float:
 def cut_at(scores: Array, counts: Array, n: int, rows: int) -> Cut:
     """The cut for n outliers among `rows` rows. Ties are flagged too, unless that takes over half of the table."""
     threshold = nth_largest(scores, counts, n)
-    return Cut(threshold, bool(2 * n <= rows < 2 * counts[scores >= threshold].sum()))
+    return Cut(threshold, strict=bool(2 * n <= rows < 2 * counts[scores >= threshold].sum()))
 
 
 def _without_gross(scores: Array) -> Array:
@@ -53,4 +54,4 @@ def automatic_cut(scores: Array, widest_margin: float = math.inf) -> Cut:
     low, high = np.log(np.quantile(positive, [0.8, 0.95], method="lower"))
     steps = 3 + 10 / math.sqrt(len(positive))
     margin = min(steps * max(high - low, 0.03), math.log(widest_margin * steps / 3))
-    return Cut(math.exp(min(high + margin, 700)), strict=True)
+    return Cut(math.exp(min(high + margin, LARGEST_EXPONENT)), strict=True)

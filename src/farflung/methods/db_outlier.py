@@ -5,24 +5,18 @@ The paper's share of far rows is given here as a count of near ones, and the k-t
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from farflung._util.arrays import Array
 from farflung._util.checks import check_number
 from farflung.methods.base import Learned, Method, Ranking, Scorer
 from farflung.methods.cut import Cut
 from farflung.methods.graph import Graph
 from farflung.methods.knn import KNN
-from farflung.search import Index, Weight
+from farflung.search import KnnScore, Searcher
 
 
 @dataclass(kw_only=True)
 class DBOutlier(Method):
-    """Flags a row if fewer than k other rows lie within a radius of it. Its score is the k-th distance.
-
-    radius : float, optional
-        It overrides `contamination` and `n_outliers`, from which it is otherwise found.
-    """
+    """Flags a row if fewer than k other rows lie within a radius of it. Its score is the k-th distance."""
 
     name = "db-outlier"
 
@@ -33,9 +27,9 @@ class DBOutlier(Method):
         if self.radius is not None:
             check_number("radius", self.radius, 0)
 
-    def learn(self, index: Index) -> Learned:
-        k = self.neighbors_for(len(index.rows))
-        return self._from_scores(index, k, index.weights(np.arange(len(index)), Weight(k, kth=True)))
+    def learn(self, searcher: Searcher) -> Learned:
+        k = self.neighbors_for(len(searcher.rows))
+        return self._from_scores(searcher, k, searcher.knn_scores(searcher.all_positions(), KnnScore(k, kth=True)))
 
     @property
     def is_automatic(self) -> bool:
@@ -44,11 +38,12 @@ class DBOutlier(Method):
     def automatic_cut(self, scores: Array) -> Cut:
         return super().automatic_cut(scores) if self.radius is None else Cut(float(self.radius), strict=True)
 
-    def scorer(self, index: Index, learned: Learned) -> Scorer:
-        return KNN(aggregate="kth").scorer(index, learned)
+    def scorer(self, searcher: Searcher, learned: Learned) -> Scorer:
+        return KNN(aggregate="kth").scorer(searcher, learned)
 
     def score_graph(self, graph: Graph) -> Array:
         return graph.kth
 
-    def ranking(self, index: Index) -> Ranking:
-        return KNN(self.n_neighbors, n_outliers=self.outliers_for(len(index.rows)), aggregate="kth").ranking(index)
+    def ranking(self, searcher: Searcher) -> Ranking:
+        n = self.outliers_for(len(searcher.rows))
+        return KNN(self.n_neighbors, n_outliers=n, aggregate="kth").ranking(searcher)

@@ -1,7 +1,7 @@
 """The neighbour graph that the neighbourhood methods are functions of.
 
-A method is written once, for "the queries". They are the training rows, one for each position of the index, or new
-rows. What a method needs to know of the training rows, it passes through `share`.
+A method is written once, for "the queries". They are the training rows, one for each position, or new rows. What a
+method needs to know of the training rows, it passes through `share`.
 
 A *pile* is a row with k or more copies. Its k-th distance is 0, and ratios of densities would divide by that. So
 its copies are taken to lie a *spacing* apart: the distance to the k-th distinct row, over 1 + ln(copies / k).
@@ -14,9 +14,22 @@ from typing import TypeVar
 import numpy as np
 
 from farflung._util.arrays import Array
-from farflung._util.errors import TooLargeError
-from farflung.search import TIE, Index, Neighborhoods, Weight, group_by, in_chunks
-from farflung.search.bit_sets import BitSets, bit_sets
+from farflung._util.errors import InputError, TooLargeError
+from farflung.search import (
+    TIE,
+    AtPositions,
+    DistinctRows,
+    FromTable,
+    KnnScore,
+    Neighborhoods,
+    Queries,
+    Searcher,
+    group_by,
+    in_chunks,
+    members_of,
+)
+from farflung.search.kernels.bit_sets import BitSets, bit_sets
+from farflung.search.tolerances import CONSTANT_SPACING, LEAST_SPACING
 
 Result = TypeVar("Result")
 
@@ -24,17 +37,28 @@ _MOST_TIED_PAIRS = 2e10
 
 
 class Graph:
-    def __init__(self, index: Index, k: int, parts: list[Neighborhoods]) -> None:
-        self.index, self.k, self.parts = index, k, parts
+    """Neighbour lists over distinct rows. Without a searcher, it serves the methods that need no other distance."""
+
+    def __init__(
+        self, distinct: DistinctRows, k: int, parts: list[Neighborhoods], searcher: Searcher | None = None
+    ) -> None:
+        self.distinct, self.k, self.parts, self._searcher = distinct, k, parts, searcher
         self.size = sum(len(part.queries) for part in parts)
         self.known: dict[str, Array] = {}  # of the training rows, by position
 
     @staticmethod
-    def of(index: Index, k: int) -> "Graph":
-        return Graph(index, k, index.nearest(np.arange(len(index)), k))
+    def of(searcher: Searcher, k: int) -> "Graph":
+        return Graph(searcher.distinct, k, searcher.nearest(searcher.all_positions(), k), searcher)
 
     def narrowed(self, k: int) -> "Graph":
-        return Graph(self.index, k, self.parts if k == self.k else self.map(lambda part: part.narrowed(k)))
+        parts = self.parts if k == self.k else self.map(lambda part: part.narrowed(k))
+        return Graph(self.distinct, k, parts, self._searcher)
+
+    def searcher_for(self, what: str) -> Searcher:
+        """The searcher, for something that the lists alone cannot answer."""
+        if self._searcher is None:
+            raise InputError(f"{what} needs distances that a neighbour graph does not hold; give the table itself")
+        return self._searcher
 
     def share(self, name: str, values: Array) -> Array:
         """Given the queries' values of something, return the training rows'."""
@@ -52,7 +76,7 @@ class Graph:
             with np.errstate(all="ignore"):
                 return job(todo[start])
 
-        threads = self.index.threads if self.size > 2000 else 1
+        threads = self.distinct.threads if self.size > 2000 else 1
         return in_chunks(run, len(todo), threads, 1, 1, "Scoring")
 
     def each(self, job: Callable[[Neighborhoods], Array], parts: list[Neighborhoods] | None = None) -> Array:
@@ -62,17 +86,13 @@ class Graph:
         return values
 
     @property
-    def queries(self) -> Array:
-        """The queries as the index takes them."""
-        return np.arange(self.size)
+    def queries(self) -> Queries:
+        return AtPositions(np.arange(self.size))
 
     @property
     def training(self) -> "Graph":
         """The training rows' own graph. A saved model has to search for it again."""
         return self
-
-    def rows_of(self, queries: Array) -> Array:
-        return self.index.rows.take(self.index.first[queries], axis=0)
 
     @cached_property
     def kth(self) -> Array:
@@ -124,13 +144,16 @@ class Graph:
 
         counts = self.each(copies)
         piles = waiting = np.flatnonzero(counts >= max(self.k, 2))
-        distinct, k = self.index.without_copies(), 0
+        if not len(piles):
+            return spacing
+        searcher = self.searcher_for(f"scoring a row that has {self.k} or more copies").without_copies()
+        k = 0
         while len(waiting) and k < self.size - 1:  # under some metrics distinct rows lie at distance 0 too
             k = min(max(self.k, 4 * k), self.size - 1)
-            spacing[waiting] = distinct.weights(waiting, Weight(k, kth=True))
+            spacing[waiting] = searcher.knn_scores(AtPositions(waiting), KnnScore(k, kth=True))
             waiting = waiting[spacing[waiting] == 0]
         # A constant table has no scale at all. Any row that differs from it is far.
-        spacing[waiting] = max(1e-12 * float(np.abs(self.index.rows[0]).max()), 1e-150)
+        spacing[waiting] = max(CONSTANT_SPACING * float(np.abs(searcher.rows[0]).max()), LEAST_SPACING)
         spacing[piles] /= 1 + np.log(counts[piles] / self.k)
         return spacing
 
@@ -139,21 +162,23 @@ class Graph:
         """For each query in turn, the training rows that count it among their neighbours, and that it does not."""
         radii = self.training_kth * (1 + TIE)
         one_way = Neighborhoods.joined(self.map(lambda part: part.keeping(part.distances > radii[part.positions])))
-        return self._grouped(one_way.positions, one_way.spread(one_way.queries.astype(np.int32)), one_way.distances)
+        return self._grouped(one_way.positions, one_way.per_edge(one_way.queries.astype(np.int32)), one_way.distances)
 
     @cached_property
     def incoming(self) -> BitSets:
         """For each training row, all that have it as a neighbour."""
         targets = np.concatenate([part.positions for part in self.parts]).view(np.uint32)
-        sources = np.concatenate(self.map(lambda part: part.spread(part.queries.astype(np.uint32))))
-        return bit_sets(*group_by(targets, self.size, self.index.threads, sources), self.index.threads)
+        sources = np.concatenate(self.map(lambda part: part.per_edge(part.queries.astype(np.uint32))))
+        return bit_sets(*group_by(targets, self.size, self.distinct.threads, sources), self.distinct.threads)
 
     def _grouped(self, queries: Array, positions: Array, distances: Array) -> Neighborhoods:
-        edges, offsets = group_by(queries.astype(np.uint32), self.size, self.index.threads)
+        edges, offsets = group_by(queries.astype(np.uint32), self.size, self.distinct.threads)
         positions = positions[edges]
-        return Neighborhoods(np.arange(self.size), offsets, positions, distances[edges], self.index.counts[positions])
+        return Neighborhoods(
+            np.arange(self.size), offsets, positions, distances[edges], self.distinct.counts[positions]
+        )
 
-    def among_neighbors(self, kernel: Callable[..., None], *arguments: object) -> Array:
+    def among_neighbors(self, searcher: Searcher, kernel: Callable[..., None], *arguments: object) -> Array:
         """A value for each query from `kernel(members, lists, start, stop, values, scratch, *arguments)`."""
         tied = np.concatenate([part.lengths[part.lengths > 64 + 4 * self.k] for part in self.parts])
         if (pairs := np.square(tied, dtype=float).sum()) > _MOST_TIED_PAIRS:
@@ -164,21 +189,22 @@ class Graph:
 
         def job(part: Neighborhoods) -> Array:
             values = np.empty(len(part.queries))
-            for members, start, stop in self.index.members(part):
+            for members, start, stop in members_of(searcher, part):
                 kernel(members, part, start, stop, values, np.empty((2, len(members.distances))), *arguments)
             return values
 
         return self.each(job)
 
 
-class NewRows(Graph):
+class NewRowsGraph(Graph):
     """A graph whose queries are new rows."""
 
     def __init__(
-        self, index: Index, k: int, known: dict[str, Array], training: Callable[[], Graph], table: Array
+        self, searcher: Searcher, k: int, known: dict[str, Array], training: Callable[[], Graph], table: Array
     ) -> None:
-        super().__init__(index, k, index.nearest(table, k))
-        self.known, self._training, self.table = known, training, table
+        self._queries = FromTable(table)
+        super().__init__(searcher.distinct, k, searcher.nearest(self._queries, k), searcher)
+        self.known, self._training = known, training
 
     def share(self, name: str, values: Array) -> Array:
         return self.known[name]
@@ -187,18 +213,16 @@ class NewRows(Graph):
         return self.known[name]
 
     @property
-    def queries(self) -> Array:
-        return self.table
+    def queries(self) -> Queries:
+        return self._queries
 
     @property
     def training(self) -> Graph:
         return self._training()
 
-    def rows_of(self, queries: Array) -> Array:
-        return self.table[queries]
-
     @cached_property
     def reverse(self) -> Neighborhoods:
-        both = Neighborhoods.joined(self.index.reaching(self.table, self.training_kth * (1 + TIE)))
-        one_way = both.keeping(both.distances > both.spread(self.kth[both.queries] * (1 + TIE)))
-        return self._grouped(one_way.spread(one_way.queries), one_way.positions, one_way.distances)
+        searcher = self.searcher_for("a new row")
+        both = Neighborhoods.joined(searcher.reaching(self._queries, self.training_kth * (1 + TIE)))
+        one_way = both.keeping(both.distances > both.per_edge(self.kth[both.queries] * (1 + TIE)))
+        return self._grouped(one_way.per_edge(one_way.queries), one_way.positions, one_way.distances)

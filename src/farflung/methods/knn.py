@@ -3,26 +3,17 @@
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from farflung._util.arrays import Array
 from farflung._util.checks import check_choice
 from farflung.methods.base import Learned, Method, Ranking, Scorer, TopOutliers, nearest_rows
 from farflung.methods.graph import Graph
-from farflung.methods.top import find_leaders
-from farflung.search import Index, Weight
+from farflung.methods.top import find_top
+from farflung.search import FromTable, KnnScore, Searcher
 
 
 @dataclass(kw_only=True)
 class KNN(Method):
-    """Flags the rows that are farthest from their k nearest neighbours. It keeps every training row.
-
-    aggregate : {"sum", "kth"}, default "sum"
-        Score a row by the sum of its k smallest distances, or by the k-th alone.
-    count_self : bool, default False
-        Count a training row among its own neighbours, as the solving-set paper does. New rows then score higher
-        than training rows, and too many are flagged.
-    """
+    """Flags the rows that are farthest from their k nearest neighbours. It keeps every training row."""
 
     name = "knn"
 
@@ -42,23 +33,26 @@ class KNN(Method):
             else min(self.n_neighbors, most)
         )
 
-    def weight(self, k: int) -> Weight:
-        return Weight(k, self.aggregate == "kth", bool(self.count_self))
+    def knn_score(self, k: int) -> KnnScore:
+        return KnnScore(k, kth=self.aggregate == "kth", count_self=bool(self.count_self))
 
-    def learn(self, index: Index) -> Learned:
-        k = self.neighbors_for(len(index.rows))
-        return self._from_scores(index, k, index.weights(np.arange(len(index)), self.weight(k)))
+    def learn(self, searcher: Searcher) -> Learned:
+        k = self.neighbors_for(len(searcher.rows))
+        return self._from_scores(searcher, k, searcher.knn_scores(searcher.all_positions(), self.knn_score(k)))
 
-    def scorer(self, index: Index, learned: Learned) -> Scorer:
-        weight = self.weight(learned.k)
-        return lambda queries, cut: index.weights(queries, weight, cut)
+    def scorer(self, searcher: Searcher, learned: Learned) -> Scorer:
+        knn = self.knn_score(learned.k)
+        return lambda table, cut: searcher.knn_scores(FromTable(table), knn, cut)
 
     def score_graph(self, graph: Graph) -> Array:
-        return graph.each(lambda part: part.weights(graph.k - bool(self.count_self), self.aggregate == "kth"))
+        return graph.each(lambda part: part.knn_scores(graph.k - bool(self.count_self), kth=self.aggregate == "kth"))
 
-    def ranking(self, index: Index) -> Ranking:
-        n, weight = self.outliers_for(len(index.rows)), self.weight(self.neighbors_for(len(index.rows)))
-        top = TopOutliers.first_of(*find_leaders(index, weight, n).ranked(index), n)
+    def ranking(self, searcher: Searcher) -> Ranking:
+        n, knn = self.outliers_for(len(searcher.rows)), self.knn_score(self.neighbors_for(len(searcher.rows)))
+        top = TopOutliers.first_of(*find_top(searcher, knn, n).ranked(searcher.distinct), n)
         return Ranking(
-            top, weight.k, lambda rows: index.weights(index.rows[rows], weight), partial(nearest_rows, index, weight.k)
+            top,
+            knn.k,
+            lambda rows: searcher.knn_scores(FromTable(searcher.rows[rows]), knn),
+            partial(nearest_rows, searcher, knn.k),
         )

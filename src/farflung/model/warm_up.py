@@ -11,8 +11,8 @@ from farflung.model.model import Model
 
 def warm_up() -> None:
     rows = np.random.default_rng(0).normal(size=(5000, 2))
-    index = KNN(metric="cosine").index(rows)
-    KNN().ranking(index)
-    index.surely_below(index, KNN().weight(1), 1.0)
+    searcher = KNN(metric="cosine").index(rows)
+    KNN().ranking(searcher)
+    searcher.surely_below(searcher, KNN().knn_score(1), 1.0)
     for method in (SolvingSet(kind="minimal"), DDPOS(scope="all"), *(method() for method in METHODS.values())):
         Model.fit(method, rows[:200]).scores(rows[200:210])

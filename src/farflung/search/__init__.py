@@ -1,32 +1,41 @@
 """Exact neighbour search. It knows nothing of any outlier method."""
 
 from farflung._util.arrays import Array
-from farflung.search.blocked_index import BlockedIndex
-from farflung.search.index import Index
-from farflung.search.jit import inline, kernel, when_compiling
-from farflung.search.members import Members, measure_from, open_members
+from farflung.search.brute import BruteSearcher
+from farflung.search.distinct import DistinctRows
+from farflung.search.kernels.grouping import group_by
+from farflung.search.kernels.jit import inline, kernel, when_compiling
+from farflung.search.kernels.members import Members, measure_from, open_members
+from farflung.search.kernels.simd import unsigned
 from farflung.search.metrics import Metric, MetricLike, metric_for
 from farflung.search.neighborhoods import Neighborhoods
-from farflung.search.question import TIE, Weight
-from farflung.search.simd import unsigned
+from farflung.search.pairs import measure_edges, members_of
+from farflung.search.queries import AtPositions, FromTable, KnnScore, Queries
+from farflung.search.searcher import Searcher
 from farflung.search.threads import in_chunks, thread_count
-from farflung.search.tree import group_by
-from farflung.search.tree_index import TreeIndex
+from farflung.search.tolerances import TIE
+from farflung.search.tree.searcher import TreeSearcher
 
 __all__ = [
     "TIE",
-    "Index",
+    "AtPositions",
+    "DistinctRows",
+    "FromTable",
+    "KnnScore",
     "Members",
     "Metric",
     "MetricLike",
     "Neighborhoods",
-    "Weight",
+    "Queries",
+    "Searcher",
     "build_index",
     "group_by",
     "in_chunks",
     "inline",
     "kernel",
+    "measure_edges",
     "measure_from",
+    "members_of",
     "metric_for",
     "open_members",
     "thread_count",
@@ -35,6 +44,6 @@ __all__ = [
 ]
 
 
-def build_index(rows: Array, metric: Metric, threads: int) -> Index:
-    """Index a C-ordered table of finite floats."""
-    return (BlockedIndex if metric.code is None else TreeIndex)(rows, metric, threads)
+def build_index(rows: Array, metric: Metric, threads: int) -> Searcher:
+    """Index a C-ordered table of finite floats, with the searcher that suits the metric."""
+    return (BruteSearcher if metric.code is None else TreeSearcher)(rows, metric, threads)

@@ -8,7 +8,7 @@ import numpy as np
 
 from farflung._util.arrays import Array
 from farflung._util.errors import InputError
-from farflung.search.rows import CHEBYSHEV, COSINE, EUCLIDEAN, MANHATTAN
+from farflung.search.kernels.rows import CHEBYSHEV, COSINE, EUCLIDEAN, MANHATTAN
 
 MetricLike = str | Callable[[Array, Array], Array]
 
@@ -47,7 +47,7 @@ class Metric:
             return cdist(these, those, self.name, **self.params)
         except (TypeError, ValueError) as error:
             raise InputError(
-                f"metric {self.name!r} cannot be used ({error}). "
+                f"`metric` {self.name!r} cannot be used ({error}). "
                 "Use euclidean, manhattan, chebyshev, cosine, or another of SciPy's metrics."
             ) from None
 
@@ -58,7 +58,7 @@ def metric_for(name: MetricLike, params: dict[str, Any] | None, rows: Array | No
     if callable(name):
         return Metric(name, params)
     if not isinstance(name, str):
-        raise InputError(f"metric must be a name or a function; got {name!r}")
+        raise InputError(f"`metric` must be a name or a function; got {name!r}")
     name = name.lower()
     if name == "minkowski" and params.keys() == {"p"} and params["p"] in _MINKOWSKI:
         return Metric(name, params, _MINKOWSKI[params["p"]])
@@ -69,7 +69,7 @@ def metric_for(name: MetricLike, params: dict[str, Any] | None, rows: Array | No
     estimated = dict.fromkeys(("seuclidean", "se", "s"), "V") | dict.fromkeys(("mahalanobis", "mahal", "mah"), "VI")
     if name in estimated and estimated[name] not in params:
         if rows is None:
-            raise InputError(f"on a cluster, the metric {name} needs {estimated[name]} in metric_params")
+            raise InputError(f"on a cluster, the metric {name} needs {estimated[name]} in `metric_params`")
         if estimated[name] == "V":
             params["V"] = rows.var(axis=0, ddof=1, dtype=np.float64)
         else:

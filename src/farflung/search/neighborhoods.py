@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array, ranges, require_memory
-from farflung.search.jit import inline, kernel
-from farflung.search.question import TIE
-from farflung.search.simd import unsigned
+from farflung.search.kernels.jit import inline, kernel
+from farflung.search.kernels.simd import unsigned
+from farflung.search.tolerances import TIE
 
 _BY_EDGE = np.empty(0, np.int32)
 
@@ -15,7 +15,7 @@ _BY_EDGE = np.empty(0, np.int32)
 class Neighborhoods(NamedTuple):
     """Query `queries[i]` has the edges from `offsets[i]` to `offsets[i + 1]`, nearest first.
 
-    An edge leads to a distinct row of the index, and stands for `copies` rows of the table.
+    An edge leads to the position of a distinct row, and stands for `copies` rows of the table.
     """
 
     queries: Array
@@ -59,19 +59,19 @@ class Neighborhoods(NamedTuple):
         _sums(self.offsets, self.copies, values, places, sums, sizes)
         return sums, sizes
 
-    def weights(self, k: int, kth: bool) -> Array:
+    def knn_scores(self, k: int, kth: bool) -> Array:
         """The sum of each query's k smallest distances, or the k-th."""
-        return self._nearest(k, kth, False)[0]
+        return self._nearest(k, kth, ties=False)[0]
 
     def kth(self, k: int) -> Array:
         """Each query's k-th distance, in lists that were made for this k."""
         if len(self.copies) == k * len(self.queries) and self.copies.max(initial=1) == 1:
             return self.distances[k - 1 :: k]
-        return self.weights(k, True)
+        return self.knn_scores(k, kth=True)
 
     def narrowed(self, k: int, ties: bool = True) -> "Neighborhoods":
         """The neighbourhoods for a smaller k."""
-        stops = self._nearest(k, True, ties)[1]
+        stops = self._nearest(k, kth=True, ties=ties)[1]
         edges = ranges(self.offsets[:-1], stops)
         return self._with(np.append(0, (stops - self.offsets[:-1]).cumsum()), edges)
 
@@ -83,7 +83,7 @@ class Neighborhoods(NamedTuple):
     def _with(self, offsets: Array, edges: Array) -> "Neighborhoods":
         return Neighborhoods(self.queries, offsets, self.positions[edges], self.distances[edges], self.copies[edges])
 
-    def spread(self, values: Array) -> Array:
+    def per_edge(self, values: Array) -> Array:
         """A value for each query, repeated for each of its edges."""
         return np.repeat(values, self.lengths)
 
@@ -99,7 +99,7 @@ def require_room_for_edges(queries: int, each: float, tied: bool) -> None:
         f"The neighbours of {queries:,} rows, about {each:,.0f} each,",
         "So many rows tie for the k-th place. Use a metric that tells them apart, or the KNN method."
         if tied
-        else "Use a smaller n_neighbors, or the KNN method, which stores no neighbours.",
+        else "Use a smaller `n_neighbors`, or the KNN method, which stores no neighbours.",
     )
 
 

@@ -16,6 +16,7 @@ Result = TypeVar("Result")
 
 # Short enough for Ctrl-C and a progress bar, long enough to make the time spent holding the GIL negligible.
 _SECONDS_A_CALL = 0.02
+_CLOCK_TICK = 1e-9  # seconds; a call may take too little time to measure
 _MOST_THREADS = 1024
 
 
@@ -40,7 +41,7 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is None:
         return _cores()
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise InputError(f"n_jobs must be a whole number other than 0, or None for all cores; got {n_jobs!r}")
+        raise InputError(f"`n_jobs` must be a whole number other than 0, or None for all cores; got {n_jobs!r}")
     return min(int(n_jobs), _MOST_THREADS) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
 
 
@@ -76,7 +77,7 @@ def in_chunks(
                     return
                 began = time.perf_counter()
                 results[start] = job(start, stop)
-                speedup = _SECONDS_A_CALL / (time.perf_counter() - began + 1e-9)
+                speedup = _SECONDS_A_CALL / (time.perf_counter() - began + _CLOCK_TICK)
                 size = int((stop - start) * min(speedup, 8))
                 if report:
                     report(step, start, total)

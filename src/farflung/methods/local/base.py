@@ -10,8 +10,9 @@ import numpy as np
 from farflung._util.arrays import Array
 from farflung._util.checks import check_number
 from farflung.methods.base import Learned, Method, Scorer
-from farflung.methods.graph import Graph, NewRows
-from farflung.search import Index, Neighborhoods
+from farflung.methods.graph import Graph, NewRowsGraph
+from farflung.search import Neighborhoods, Searcher
+from farflung.search.tolerances import LARGEST_EXPONENT
 
 
 @dataclass(kw_only=True)
@@ -23,30 +24,26 @@ class GraphMethod(Method):
         with np.errstate(all="ignore"):
             return np.minimum(self._score(graph), sys.float_info.max)
 
-    def learn(self, index: Index) -> Learned:
-        graph = Graph.of(index, self.neighbors_for(len(index.rows)))
-        learned = self._from_scores(index, graph.k, self.score_graph(graph))
+    def learn(self, searcher: Searcher) -> Learned:
+        graph = Graph.of(searcher, self.neighbors_for(len(searcher.rows)))
+        learned = self._from_scores(searcher, graph.k, self.score_graph(graph))
         for name, values in graph.known.items():
             if values.ndim:
-                learned.by_row[name] = index.by_row(values)
+                learned.by_row[name] = searcher.distinct.by_row(values)
             else:
                 learned.facts[name] = float(values)
         return learned
 
-    def scorer(self, index: Index, learned: Learned) -> Scorer:
-        known = {name: values[index.first].astype(np.float64) for name, values in learned.by_row.items()}
+    def scorer(self, searcher: Searcher, learned: Learned) -> Scorer:
+        known = {name: values[searcher.distinct.first].astype(np.float64) for name, values in learned.by_row.items()}
         known |= {name: np.array(value) for name, value in learned.facts.items()}
-        training = functools.cache(lambda: Graph.of(index, learned.k))
-        return lambda table, _: self.score_graph(NewRows(index, learned.k, known, training, table))
+        training = functools.cache(lambda: Graph.of(searcher, learned.k))
+        return lambda table, _: self.score_graph(NewRowsGraph(searcher, learned.k, known, training, table))
 
 
 @dataclass(kw_only=True)
 class DensityMethod(GraphMethod):
-    """A method with a Gaussian kernel density.
-
-    bandwidth : float, optional
-        The kernel's width. The default, shown as `bandwidth_`, is the median distance to the k-th neighbour.
-    """
+    """A method with a Gaussian kernel density."""
 
     bandwidth: float | None = None
 
@@ -57,7 +54,7 @@ class DensityMethod(GraphMethod):
 
     def _bandwidth(self, graph: Graph) -> float:
         def median() -> Array:
-            counted = graph.index.counts * (graph.kth > 0)  # piles are left out, unless there is nothing else
+            counted = graph.distinct.counts * (graph.kth > 0)  # piles are left out, unless there is nothing else
             return np.median(np.repeat(graph.kth, counted) if counted.any() else graph.spacing)
 
         return float(graph.learned("bandwidth", lambda: np.array(self.bandwidth or median())))
@@ -68,5 +65,6 @@ def kernel_density(lists: Neighborhoods, bandwidth: float) -> Array:
     heights = lists.distances / bandwidth
     heights *= heights
     heights *= -0.5
-    sums, sizes = lists.sums(np.exp(np.maximum(heights, -700, out=heights), out=heights))  # no slow denormals
+    np.maximum(heights, -LARGEST_EXPONENT, out=heights)  # no slow denormals
+    sums, sizes = lists.sums(np.exp(heights, out=heights))
     return (1 + sums) / (1 + sizes)

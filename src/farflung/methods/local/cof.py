@@ -12,7 +12,7 @@ from farflung._util.arrays import Array
 from farflung.methods.graph import Graph
 from farflung.methods.local.base import GraphMethod
 from farflung.search import Members, Neighborhoods, inline, kernel, measure_from, open_members
-from farflung.search.simd import DOUBLES, bits, first_bit, load, lower_of, lowest, repeat, store, where
+from farflung.search.kernels.simd import DOUBLES, bits, first_bit, load, lower_of, lowest, repeat, store, where
 
 
 @dataclass(kw_only=True)
@@ -22,7 +22,8 @@ class COF(GraphMethod):
     name = "cof"
 
     def _score(self, graph: Graph) -> Array:
-        chaining = graph.among_neighbors(_chaining_distances, graph.pile_spacing, graph.k)
+        searcher = graph.searcher_for(self.name)
+        chaining = graph.among_neighbors(searcher, _chaining_distances, graph.pile_spacing, graph.k)
         known = graph.learned("chaining", lambda: np.where(graph.kth > 0, chaining, graph.pile_spacing))
         return graph.on_piles(1, chaining / graph.each(lambda part: part.means_at(known)))
 

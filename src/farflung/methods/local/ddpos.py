@@ -17,12 +17,7 @@ from farflung.search import TIE, Neighborhoods
 
 @dataclass(kw_only=True)
 class DDPOS(DensityMethod):
-    """The mean distance to denser rows, over the row's own kernel density. It is a reconstruction of the paper's.
-
-    scope : {"neighbors", "all"}, default "neighbors"
-        Look for denser rows among the row's neighbours, or take the k nearest in the whole table. "all" can find
-        a far group of more than k rows, but also scores each cluster's densest rows high.
-    """
+    """The mean distance to denser rows, over the row's own kernel density. It is a reconstruction of the paper's."""
 
     name = "ddpos"
 
@@ -38,13 +33,16 @@ class DDPOS(DensityMethod):
         known, floor = graph.share("density", density), density * (1 + TIE)
 
         def to_denser_neighbors(part: Neighborhoods) -> Array:
-            denser = known.take(part.positions) > part.spread(floor[part.queries])
+            denser = known.take(part.positions) > part.per_edge(floor[part.queries])
             return part._replace(copies=part.copies * denser).means(part.distances)
 
         if self.scope == "neighbors":
             distance = graph.each(to_denser_neighbors)
         else:
-            parts = graph.index.nearest_higher(graph.queries, graph.k, known, floor)
-            distance = graph.each(lambda part: part.weights(graph.k, False) / np.minimum(part.sizes(), graph.k), parts)
+            searcher = graph.searcher_for(f'{self.name} with `scope="all"`')
+            parts = searcher.nearest_higher(graph.queries, graph.k, known, floor)
+            distance = graph.each(
+                lambda part: part.knn_scores(graph.k, kth=False) / np.minimum(part.sizes(), graph.k), parts
+            )
         densest = np.isnan(distance)
         return np.where(densest, graph.each(lambda part: part.means(part.distances)), distance) / density

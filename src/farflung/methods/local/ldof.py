@@ -20,8 +20,9 @@ class LDOF(GraphMethod):
 
     def _score(self, graph: Graph) -> Array:
         if graph.k < 2:
-            raise InputError("LDOF compares pairs of neighbours, so it needs n_neighbors of 2 or more, and 3 rows")
-        inner = graph.among_neighbors(_inner_distances, graph.pile_spacing, graph.spacing)
+            raise InputError("LDOF compares pairs of neighbours, so it needs `n_neighbors` of 2 or more, and 3 rows")
+        searcher = graph.searcher_for(self.name)
+        inner = graph.among_neighbors(searcher, _inner_distances, graph.pile_spacing, graph.spacing)
         return graph.on_piles(0, graph.each(lambda part: part.means(part.distances)) / inner)
 
 

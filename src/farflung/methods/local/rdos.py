@@ -11,8 +11,8 @@ import numpy as np
 from farflung._util.arrays import Array
 from farflung.methods.graph import Graph
 from farflung.methods.local.base import DensityMethod, kernel_density
-from farflung.search import Neighborhoods, kernel, unsigned
-from farflung.search.bit_sets import BitSets, Union, add_position, add_set, drain, empty_union
+from farflung.search import Neighborhoods, kernel, measure_edges, unsigned
+from farflung.search.kernels.bit_sets import BitSets, Union, add_position, add_set, drain, empty_union
 
 
 @dataclass(kw_only=True)
@@ -22,30 +22,31 @@ class RDOS(DensityMethod):
     name = "rdos"
 
     def _score(self, graph: Graph) -> Array:
-        bandwidth, index = self._bandwidth(graph), graph.index
+        searcher = graph.searcher_for(self.name)
+        bandwidth, counts = self._bandwidth(graph), graph.distinct.counts
+        own, width = graph.queries, searcher.rows.shape[1]
         has_copy = np.empty(graph.size, bool)
 
         def density_of(queries: Array, offsets: Array, positions: Array) -> Array:
-            lists = Neighborhoods(
-                queries, offsets, positions, *index.measure(graph.rows_of(queries), offsets, positions)
-            )
-            has_copy[queries] = np.add.reduceat(index.counts.take(positions) - lists.copies, offsets[:-1])
+            table = searcher.rows_of(own, queries)
+            lists = Neighborhoods(queries, offsets, positions, *measure_edges(searcher, table, offsets, positions))
+            has_copy[queries] = np.add.reduceat(counts.take(positions) - lists.copies, offsets[:-1])
             return kernel_density(lists, bandwidth)
 
-        density = _over_extended_neighborhoods(graph, density_of)
+        density = _over_extended_neighborhoods(graph, width, density_of)
         known = graph.share("density", density)
 
         def mean_density(queries: Array, offsets: Array, positions: Array) -> Array:
-            sums, sizes = Neighborhoods(queries, offsets, positions, known, index.counts.take(positions)).sums_at(known)
+            sums, sizes = Neighborhoods(queries, offsets, positions, known, counts.take(positions)).sums_at(known)
             return (sums - has_copy[queries] * density[queries]) / (sizes - has_copy[queries])
 
-        return _over_extended_neighborhoods(graph, mean_density) / density
+        return _over_extended_neighborhoods(graph, width, mean_density) / density
 
 
-def _over_extended_neighborhoods(graph: Graph, job: Callable[[Array, Array, Array], Array]) -> Array:
+def _over_extended_neighborhoods(graph: Graph, width: int, job: Callable[[Array, Array, Array], Array]) -> Array:
     """Around hubs these sets are huge, so they are listed a few at a time, used and dropped."""
-    incoming, reverse, positions = graph.training.incoming, graph.reverse, len(graph.index)
-    edges_at_once = min(16, 1 + graph.index.rows.shape[1] // 48) << 16
+    incoming, reverse, positions = graph.training.incoming, graph.reverse, len(graph.distinct)
+    edges_at_once = min(16, 1 + width // 48) << 16
 
     def run(part: Neighborhoods) -> Array:
         values, done = np.empty(len(part.queries)), 0

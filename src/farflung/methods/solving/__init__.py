@@ -22,30 +22,13 @@ from farflung.methods.graph import Graph
 from farflung.methods.knn import KNN
 from farflung.methods.solving.grow import Growth
 from farflung.methods.solving.solve import solve
-from farflung.methods.top import Leaders, find_leaders
-from farflung.search import Index, Weight
+from farflung.methods.top import TopPositions, find_top
+from farflung.search import KnnScore, Searcher
 
 
 @dataclass(kw_only=True)
 class SolvingSet(KNN):
-    """KNN that keeps only a small subset of the rows. It flags every row that KNN would, and a few more.
-
-    After `fit`, `support_` has the numbers of the kept rows, and `extra_alarm_rate_` the estimated share of new
-    rows that are flagged only because the others are gone.
-
-    kind : {"robust", "plain", "minimal"}, default "robust"
-        A robust set labels every training row as KNN does. A plain one may also flag some of its own rows. A
-        minimal one is a robust one from which no row can be taken.
-    batch_size : int, optional
-        The fewest rows that join in a round. The default is `n_neighbors`.
-    greediness : float, default 0.5
-        The share of each batch that is picked for its high score. The rest is picked at random.
-    max_extra_alarms : float, "auto" or None, default "auto"
-        A robust set grows until its extra alarms are within this share of new rows. "auto" is a quarter of the
-        share that is flagged, or 0.0005 if that is more. None (or "none") gives the paper's set.
-    random_state : int or None, default 0
-        The seed. None gives another set each time.
-    """
+    """KNN that keeps only a small subset of the rows. It flags every row that KNN would, and a few more."""
 
     name = "solving-set"
 
@@ -73,22 +56,23 @@ class SolvingSet(KNN):
     def growth(self, k: int) -> Growth:
         return Growth(int(self.batch_size or k), float(self.greediness), np.random.default_rng(self.random_state))
 
-    def _leaders(self, index: Index, weight: Weight) -> Leaders:
+    def _top(self, searcher: Searcher, knn: KnnScore) -> TopPositions:
         if not self.is_automatic:
-            return find_leaders(index, weight, self.outliers_for(len(index.rows)))
-        scores = index.weights(np.arange(len(index)), weight)
-        return Leaders(np.arange(len(index)), scores, automatic_cut(index.by_row(scores))).flagged()
+            return find_top(searcher, knn, self.outliers_for(len(searcher.rows)))
+        queries = searcher.all_positions()
+        scores = searcher.knn_scores(queries, knn)
+        return TopPositions(queries.positions, scores, automatic_cut(searcher.distinct.by_row(scores))).flagged()
 
-    def learn(self, index: Index) -> Learned:
-        rows = len(index.rows)
-        weight = self.weight(self.neighbors_for(rows))
-        leaders = self._leaders(index, weight)
-        outliers, _ = leaders.flagged().ranked(index)
-        growth = self.growth(weight.k)
-        support, rate = solve(index, weight, leaders, self.kind, growth, self.alarm_budget(len(outliers) / rows))
+    def learn(self, searcher: Searcher) -> Learned:
+        rows = len(searcher.rows)
+        knn = self.knn_score(self.neighbors_for(rows))
+        top = self._top(searcher, knn)
+        outliers, _ = top.flagged().ranked(searcher.distinct)
+        growth = self.growth(knn.k)
+        support, rate = solve(searcher, knn, top, self.kind, growth, self.alarm_budget(len(outliers) / rows))
         if len(support) > rows / 2 >= 500:
             warn(f"this table hardly compresses: the set keeps {len(support) / rows:.0%} of it, and KNN would be exact")
-        return Learned(weight.k, leaders.cut, outliers, support=support, facts={"extra_alarm_rate": rate})
+        return Learned(knn.k, top.cut, outliers, support=support, facts={"extra_alarm_rate": rate})
 
     def score_graph(self, graph: Graph) -> Array:
         return Method.score_graph(self, graph)  # KNN's scores are not those of the set

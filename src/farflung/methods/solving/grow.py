@@ -11,6 +11,7 @@ from farflung.methods.solving.subset import LARGE_SET, Subset
 _CONTENDERS_FOR_EACH_PICK = 4
 _MOST_LAYERS = 1 << 14
 _FEWEST_SCREENED = 1000
+_LEAST_UNCOVERED_SHARE = 1e-6  # the next draw is divided by it
 
 
 class Growth(NamedTuple):
@@ -44,26 +45,26 @@ class _Screen:
     """Spares most rows of a narrow table their search, for as long as the set only grows."""
 
     def __init__(self, subset: Subset) -> None:
-        self.subset, self.is_covered = subset, np.zeros(len(subset.table), bool)
-        self.worthwhile = max(_FEWEST_SCREENED, len(subset.table) // 32)
+        self.subset, self.is_covered = subset, np.zeros(len(subset.distinct), bool)
+        self.worthwhile = max(_FEWEST_SCREENED, len(subset.distinct) // 32)
 
     def doubtful(self, positions: Array) -> Array:
         subset, is_member = self.subset, self.subset.held[positions] > 0
         if (count := np.count_nonzero(~self.is_covered[positions])) > self.worthwhile:
-            self.is_covered |= subset.table.surely_below(subset.index, subset.weight, subset.cut)
+            self.is_covered |= subset.whole.surely_below(subset.searcher, subset.knn, subset.cut)
             self.worthwhile = 2 * int(count)
         return positions[is_member | ~self.is_covered[positions]]
 
 
-def _batch(weights: Array, size: int, growth: Growth) -> Array:
+def _batch(scores: Array, size: int, growth: Growth) -> Array:
     """Which uncovered rows join: high-scoring ones and random ones, both spread over the tree and not in a clump."""
     greedy = round(growth.greediness * size)
-    chosen = np.zeros(len(weights), bool)
+    chosen = np.zeros(len(scores), bool)
     if greedy:
-        place = max(0, len(weights) - _CONTENDERS_FOR_EACH_PICK * greedy)
-        highest = np.flatnonzero(weights >= np.partition(weights, place)[place])
+        place = max(0, len(scores) - _CONTENDERS_FOR_EACH_PICK * greedy)
+        highest = np.flatnonzero(scores >= np.partition(scores, place)[place])
         stretch = np.arange(len(highest)) * greedy // len(highest)
-        chosen[highest[np.lexsort((-weights[highest], stretch))[np.searchsorted(stretch, np.arange(greedy))]]] = True
+        chosen[highest[np.lexsort((-scores[highest], stretch))[np.searchsorted(stretch, np.arange(greedy))]]] = True
     if random := size - greedy:
         others = np.flatnonzero(~chosen)
         chosen[others[(np.arange(random) * len(others) + growth.random.integers(len(others))) // random]] = True
@@ -75,7 +76,7 @@ def cover(subset: Subset, positions: Array, growth: Growth, robust: bool) -> Non
 
     A picked row joins the set. If it is already in, its nearest true neighbours that are not join instead.
     """
-    counts, stream, screen = subset.table.counts, _Stream(positions, growth.random), _Screen(subset)
+    counts, stream, screen = subset.distinct.counts, _Stream(positions, growth.random), _Screen(subset)
     uncovered, uncovered_share = positions[:0], 1.0
     with progress.step("Choosing rows") as report:
         while True:
@@ -85,19 +86,19 @@ def cover(subset: Subset, positions: Array, growth: Growth, robust: bool) -> Non
             most = max(least, len(subset.members) // parts)
             fresh = stream.take((2 * parts * most - len(uncovered)) / uncovered_share)
             in_view = np.append(uncovered, screen.doubtful(fresh))
-            weights = subset.weights(in_view, subset.cut)
-            above = (weights >= subset.cut) & ~subset.is_exempt[in_view]
+            scores = subset.knn_scores(in_view, subset.cut)
+            above = (scores >= subset.cut) & ~subset.is_exempt[in_view]
             if len(fresh):
                 newly = np.count_nonzero(above[len(uncovered) :])
-                uncovered_share = max(newly / len(fresh), uncovered_share / 4, 1e-6)
+                uncovered_share = max(newly / len(fresh), uncovered_share / 4, _LEAST_UNCOVERED_SHARE)
             order = np.argsort(in_view[above], kind="stable")
-            uncovered, weights = in_view[above][order], weights[above][order]
+            uncovered, scores = in_view[above][order], scores[above][order]
             is_outside = subset.held[uncovered] < counts[uncovered]
             if stream.is_empty and not (len(uncovered) if robust else is_outside.any()):
                 return
             if len(uncovered):
                 size = min(most, max(least, len(uncovered) // parts), len(uncovered))
-                picked = _batch(weights, size, growth)
+                picked = _batch(scores, size, growth)
                 joining = uncovered[picked & is_outside]
                 subset.hold(joining, np.clip(2 * subset.held[joining], 1, subset.fewest))
                 subset.add_neighbors(uncovered[picked & ~is_outside])
@@ -111,16 +112,16 @@ def widen(subset: Subset, served: Array, growth: Growth) -> bool:
     columns are neighbours to a great many rows.
     """
     step = max(growth.batch_size, len(subset.members) // 4)
-    outside = served[subset.held[served] < np.minimum(subset.table.counts[served], subset.fewest)]
+    outside = served[subset.held[served] < np.minimum(subset.distinct.counts[served], subset.fewest)]
     if len(outside) < 2 * step:
         return False
     seen = _Stream(outside, growth.random).take(8 * step)
     seen = np.append(seen, _Stream(subset.members[~subset.is_exempt[subset.members]], growth.random).take(step))
     seen = np.unique(seen)
-    weights = subset.weights(seen, 0)
-    is_outside = subset.held[seen] < subset.table.counts[seen]
-    asking = seen[_batch(weights, min(len(seen), 1 + 3 * step // subset.fewest), growth._replace(greediness=1))]
-    joining = seen[is_outside][_batch(weights[is_outside], min(step, is_outside.sum()), growth._replace(greediness=1))]
+    scores = subset.knn_scores(seen, 0)
+    is_outside = subset.held[seen] < subset.distinct.counts[seen]
+    asking = seen[_batch(scores, min(len(seen), 1 + 3 * step // subset.fewest), growth._replace(greediness=1))]
+    joining = seen[is_outside][_batch(scores[is_outside], min(step, is_outside.sum()), growth._replace(greediness=1))]
     subset.hold(joining, subset.held[joining] + 1)
     subset.add_neighbors(asking, subset.fewest)
     return True

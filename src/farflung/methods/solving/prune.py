@@ -12,7 +12,8 @@ import numpy as np
 from farflung._util.arrays import Array, evenly_spaced, ranges
 from farflung.methods.solving.grow import Growth, cover
 from farflung.methods.solving.subset import Subset
-from farflung.search import Neighborhoods, Weight, group_by, inline, kernel
+from farflung.search import KnnScore, Neighborhoods, group_by, inline, kernel
+from farflung.search.tolerances import FLOAT64_ROUNDINGS
 
 _WITNESSES_A_MEMBER = 8
 _NEAR_THE_CUT = 0.95
@@ -24,7 +25,7 @@ _SHARES = np.array([0.25, 0.5, 1.0])
 def make_minimal(subset: Subset, served: Array, growth: Growth) -> None:
     """Shrink a set that is robust for the rows at `served`, and keep it so."""
     served = served[~subset.is_exempt[served]]
-    is_witness = np.zeros(len(subset.table), bool)
+    is_witness = np.zeros(len(subset.distinct), bool)
     is_witness[served[evenly_spaced(len(served), _WITNESSES_A_MEMBER * len(subset.members))]] = True
     unchecked = False
     while True:
@@ -35,13 +36,13 @@ def make_minimal(subset: Subset, served: Array, growth: Growth) -> None:
             continue
         if not unchecked:
             return
-        is_clear = is_witness | subset.table.surely_below(subset.index, subset.weight, _NEAR_THE_CUT * subset.cut)
+        is_clear = is_witness | subset.whole.surely_below(subset.searcher, subset.knn, _NEAR_THE_CUT * subset.cut)
         others = served[~is_clear[served]]
-        weights = subset.weights(others, _NEAR_THE_CUT * subset.cut)
-        close = np.flatnonzero(weights >= _NEAR_THE_CUT * subset.cut)
-        close = close[np.argsort(-weights[close], kind="stable")[: _WITNESSES_A_MEMBER * len(subset.members)]]
+        scores = subset.knn_scores(others, _NEAR_THE_CUT * subset.cut)
+        close = np.flatnonzero(scores >= _NEAR_THE_CUT * subset.cut)
+        close = close[np.argsort(-scores[close], kind="stable")[: _WITNESSES_A_MEMBER * len(subset.members)]]
         is_witness[others[close]] = True
-        uncovered = others[weights >= subset.cut]
+        uncovered = others[scores >= subset.cut]
         if not len(uncovered):
             return
         cover(subset, uncovered, growth, robust=True)
@@ -61,47 +62,46 @@ class _Watch(NamedTuple):
 
 def _prune(subset: Subset, witnesses: Array) -> tuple[bool, bool]:
     """Take out what the witnesses allow. Return whether any row went, and whether a witness ran out of neighbours."""
-    index, table, weight = subset.index, subset.table, subset.weight
+    searcher, whole, knn = subset.searcher, subset.whole, subset.knn
     if not len(witnesses):
         return False, False
-    members = subset.members[index.first]
-    known = weight.k + weight.k // 3 + 8
-    chosen = table.first[witnesses]
+    members = subset.members[searcher.distinct.first]
+    known = knn.k + knn.k // 3 + 8
     lists = Neighborhoods.joined(
-        index.nearest(table.rows, known, ties=False, count_self=weight.count_self, chosen=chosen)
+        searcher.nearest(whole.as_table(witnesses), known, ties=False, count_self=knn.count_self)
     )
 
     # A member's last copy goes first, so the one that a row leaves out as its own is the first.
-    ends = index.counts.cumsum()
+    ends = searcher.distinct.counts.cumsum()
     repeats = np.minimum(lists.copies, known)
     copies = ranges(ends[lists.positions] - repeats, ends[lists.positions]).astype(np.uint32)
     offsets = np.append(0, repeats.cumsum())[lists.offsets]
-    edges, starts = group_by(copies, int(ends[-1]), table.threads)
+    edges, starts = group_by(copies, int(ends[-1]), whole.threads)
     owners = np.repeat(np.arange(len(witnesses), dtype=np.uint32), np.diff(offsets))
     watch = _Watch(offsets, copies, np.repeat(lists.distances, repeats), starts, edges, owners[edges])
 
     # The thickest parts first: they cost their witnesses the least.
-    order = np.argsort(index.weights(np.arange(len(index)), weight), kind="stable")
+    order = np.argsort(searcher.knn_scores(searcher.all_positions(), knn), kind="stable")
     order = order[~subset.is_exempt[members[order]]]
-    held = index.counts.copy()
+    held = searcher.distinct.counts.copy()
     state = np.ones(ends[-1], bool), np.empty(len(witnesses)), np.empty(len(witnesses), np.int64)
-    unsure = _remove(order, held, ends - held, subset.size - subset.fewest, watch, _SHARES, weight, subset.cut, *state)
-    changed = held < index.counts
+    unsure = _remove(order, held, ends - held, subset.size - subset.fewest, watch, _SHARES, knn, subset.cut, *state)
+    changed = held < searcher.distinct.counts
     if changed.any():
         subset.hold(members[changed], held[changed])
     return bool(changed.any()), bool(changed.any() and unsure)
 
 
 @inline
-def _weigh(watch: _Watch, witness: int, weight: Weight, is_held: Array, without: int) -> tuple[float, int]:
+def _exact_score(watch: _Watch, witness: int, knn: KnnScore, is_held: Array, without: int) -> tuple[float, int]:
     """A witness's exact score without one of its edges, and the edge after its k-th."""
     score, edge = 0.0, watch.offsets[witness]
-    for _ in range(weight.k):
+    for _ in range(knn.k):
         while edge < watch.offsets[witness + 1] and (edge == without or not is_held[watch.copies[edge]]):
             edge += 1
         if edge == watch.offsets[witness + 1]:
             return np.inf, edge
-        score = watch.distances[edge] + (0.0 if weight.kth else score)
+        score = watch.distances[edge] + (0.0 if knn.kth else score)
         edge += 1
     return score, edge
 
@@ -114,7 +114,7 @@ def _remove(
     spare: int,
     watch: _Watch,
     shares: Array,
-    weight: Weight,
+    knn: KnnScore,
     cut: float,
     is_held: Array,
     scores: Array,
@@ -122,7 +122,7 @@ def _remove(
 ) -> bool:
     """`reserve` is each witness's edge that would step in if one of its k nearest went."""
     for witness in range(len(scores)):
-        scores[witness], reserve[witness] = _weigh(watch, witness, weight, is_held, -1)
+        scores[witness], reserve[witness] = _exact_score(watch, witness, knn, is_held, -1)
     unsure = False
     for share in shares:
         for member in order:
@@ -135,9 +135,9 @@ def _remove(
                     if reserve[witness] == watch.offsets[witness + 1]:
                         unsure, safe = True, False
                         break
-                    score = _score_without(watch, witness, edge, weight, scores, reserve)
-                    if abs(score - cut) < 1e-9 * cut:
-                        score = _weigh(watch, witness, weight, is_held, edge)[0]
+                    score = _score_without(watch, witness, edge, knn, scores, reserve)
+                    if abs(score - cut) < FLOAT64_ROUNDINGS * cut:
+                        score = _exact_score(watch, witness, knn, is_held, edge)[0]
                     if score >= cut - (1 - share) * (cut - scores[witness]):
                         safe = False
                         break
@@ -149,7 +149,7 @@ def _remove(
                 for slot in range(watch.starts[copy], watch.starts[copy + 1]):
                     witness, edge = watch.witnesses[slot], watch.edges[slot]
                     if edge < reserve[witness]:
-                        scores[witness] = _score_without(watch, witness, edge, weight, scores, reserve)
+                        scores[witness] = _score_without(watch, witness, edge, knn, scores, reserve)
                         reserve[witness] += 1
                     while reserve[witness] < watch.offsets[witness + 1] and not is_held[watch.copies[reserve[witness]]]:
                         reserve[witness] += 1
@@ -157,6 +157,6 @@ def _remove(
 
 
 @inline
-def _score_without(watch: _Watch, witness: int, edge: int, weight: Weight, scores: Array, reserve: Array) -> float:
+def _score_without(watch: _Watch, witness: int, edge: int, knn: KnnScore, scores: Array, reserve: Array) -> float:
     stepping_in = watch.distances[reserve[witness]]
-    return stepping_in if weight.kth else scores[witness] + (stepping_in - watch.distances[edge])
+    return stepping_in if knn.kth else scores[witness] + (stepping_in - watch.distances[edge])

@@ -9,8 +9,8 @@ from farflung._util.arrays import Array
 from farflung.methods.solving.grow import Growth, cover, widen
 from farflung.methods.solving.prune import make_minimal
 from farflung.methods.solving.subset import Subset
-from farflung.methods.top import Leaders
-from farflung.search import Index, Weight
+from farflung.methods.top import TopPositions
+from farflung.search import KnnScore, Searcher
 
 _MOST_HELD_OUT = 30_000
 _TELLING_ALARMS = 30  # fewer are too noisy to extrapolate from
@@ -32,19 +32,25 @@ def _size_needed(tried: list[tuple[int, float]], allowed: float) -> float:
 
 
 def solve(
-    index: Index, weight: Weight, leaders: Leaders, kind: str, growth: Growth, budget: float, start: Array | None = None
+    searcher: Searcher,
+    knn: KnnScore,
+    top: TopPositions,
+    kind: str,
+    growth: Growth,
+    budget: float,
+    start: Array | None = None,
 ) -> Solution:
     """Build the set for most of the rows, try it on the others as if they were new, then build on for those.
 
     `start` has a position for each row that the set must hold from the outset.
     """
     if budget == 0:
-        return Solution(np.arange(len(index.rows)), 0.0)
-    everything = np.arange(len(index))
-    share = min(1 / 3, _MOST_HELD_OUT / len(index))
-    held_out = ((np.arange(round(share * len(index))) + growth.random.random()) / share).astype(np.int64)
-    held_out = held_out[held_out < len(index)]
-    held_out = held_out[index.counts[held_out] == 1]  # a row with a copy would not be new
+        return Solution(np.arange(len(searcher.rows)), 0.0)
+    everything = np.arange(len(searcher.distinct))
+    share = min(1 / 3, _MOST_HELD_OUT / len(searcher.distinct))
+    held_out = ((np.arange(round(share * len(searcher.distinct))) + growth.random.random()) / share).astype(np.int64)
+    held_out = held_out[held_out < len(searcher.distinct)]
+    held_out = held_out[searcher.distinct.counts[held_out] == 1]  # a row with a copy would not be new
     others = np.delete(everything, held_out)
 
     def finish(subset: Subset, served: Array) -> Subset:
@@ -62,22 +68,22 @@ def solve(
         return subset
 
     seed = growth.random.integers(1 << 62)
-    subset = Subset(index, weight, leaders, growth.random)
+    subset = Subset(searcher, knn, top, growth.random)
     if start is not None:
         positions, copies = np.unique(start, return_counts=True)
         subset.hold(positions, np.maximum(copies, subset.held[positions]))
     cover(subset, others, growth, robust=False)
     trial = finish(subset.fork(), others)
-    allowed, tried = _SAFETY * budget * len(index.rows), []
+    allowed, tried = _SAFETY * budget * len(searcher.rows), []
     while (alarms := trial.extra_alarms(held_out) / share) > allowed:
         subset = trial
         tried.append((len(trial.members), alarms))
         is_hopeless = alarms * share > _TELLING_ALARMS and _size_needed(tried, allowed) > len(others)
         if is_hopeless or not widen(trial, others, growth):
-            return Solution(np.arange(len(index.rows)), 0.0)
+            return Solution(np.arange(len(searcher.rows)), 0.0)
     cover(subset, held_out, growth, robust=False)
     finish(subset, everything)
     if kind == "plain":
         weak, _ = subset.weak_members()
-        alarms += index.counts[weak][index.counts[weak] > 1].sum()
-    return Solution(subset.rows(), min(1.0, float(alarms) / len(index.rows)))
+        alarms += searcher.distinct.counts[weak][searcher.distinct.counts[weak] > 1].sum()
+    return Solution(subset.rows(), min(1.0, float(alarms) / len(searcher.rows)))

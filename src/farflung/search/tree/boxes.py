@@ -1,33 +1,24 @@
 """The bounding box of each node, and which queries come near enough to it."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from farflung._util.arrays import Array, aligned
-from farflung.search.jit import inline, kernel
-from farflung.search.rows import CHEBYSHEV, COSINE, EUCLIDEAN, Rows, add_gaps, cells
-from farflung.search.simd import (
-    DOUBLES,
-    bits,
-    higher_of,
-    highest,
-    load,
-    lower_of,
-    repeat,
-    signed,
-    store,
-    total,
-)
+from farflung.search.kernels.jit import inline, kernel
+from farflung.search.kernels.rows import CHEBYSHEV, COSINE, EUCLIDEAN, KernelRows, add_gaps, coordinates
+from farflung.search.kernels.simd import DOUBLES, bits, higher_of, highest, load, lower_of, repeat, signed, store, total
 from farflung.search.threads import in_chunks
-from farflung.search.tree import LEAF, Tree
+from farflung.search.tolerances import FLOAT64_ROUNDINGS, FLOAT64_UNDERFLOW
+from farflung.search.tree.build import LEAF, Tree
 
 
 def padded(width: int) -> int:
     return -(-width // DOUBLES) * DOUBLES
 
 
-def bounding_boxes(tree: Tree, rows: Rows, threads: int) -> Array:
+def bounding_boxes(tree: Tree, rows: KernelRows, threads: int) -> Array:
     """For each node, the lowest and the highest value in each column."""
     nodes = tree.nodes
     boxes = aligned((len(nodes), 2, padded(rows.width)), np.float64)
@@ -37,7 +28,7 @@ def bounding_boxes(tree: Tree, rows: Rows, threads: int) -> Array:
 
 
 @kernel
-def _enclose_rows(nodes: Array, first: Array, rows: Rows, start: int, stop: int, boxes: Array) -> None:
+def _enclose_rows(nodes: Array, first: Array, rows: KernelRows, start: int, stop: int, boxes: Array) -> None:
     for number in range(start, stop):
         if nodes[number]["column"] != LEAF:
             continue
@@ -46,7 +37,7 @@ def _enclose_rows(nodes: Array, first: Array, rows: Rows, start: int, stop: int,
             store(boxes, (number, 1, column), repeat(-np.inf, DOUBLES))
         for position in range(nodes[number]["start"], nodes[number]["stop"]):
             for column in range(0, rows.width, DOUBLES):
-                values = cells(rows, first[position], column)
+                values = coordinates(rows, first[position], column)
                 _widen(boxes, number, number, column, values, values)
 
 
@@ -106,25 +97,34 @@ def _diameters(nodes: Array, boxes: Array, scale: float, metric: int, rows: int,
         for column in range(0, boxes.shape[2], DOUBLES):
             sides = load(boxes, (number, 1, column), DOUBLES) - load(boxes, (number, 0, column), DOUBLES)
             sums = add_gaps(metric, sums, sides * scale)
-        across = (highest(sums) if metric == CHEBYSHEV else total(sums)) * (1 + 1e-9) + 1e-300
+        across = (highest(sums) if metric == CHEBYSHEV else total(sums)) * (1 + FLOAT64_ROUNDINGS) + FLOAT64_UNDERFLOW
         across = math.sqrt(across) if metric == EUCLIDEAN else across / 2 / scale if metric == COSINE else across
         bounds[nodes[leaf]["leaf"]] = across / scale
 
 
-def highest_in_nodes(nodes: Array, marks: Array) -> Array:
-    """The highest of the marks, which are by position, in each node."""
+class TreeConstraint(NamedTuple):
+    """A `Constraint` as the walk reads it."""
+
+    kind: int
+    keys: Array  # by position
+    node_keys: Array  # the highest in each node
+    query_keys: Array  # by row of the queries' table
+
+
+def highest_in_nodes(nodes: Array, keys: Array) -> Array:
+    """The highest of the keys, which are by position, in each node."""
     in_nodes = np.empty(len(nodes))
-    _highest_in_nodes(nodes, marks, in_nodes)
+    _highest_in_nodes(nodes, keys, in_nodes)
     return in_nodes
 
 
 @kernel
-def _highest_in_nodes(nodes: Array, marks: Array, in_nodes: Array) -> None:
+def _highest_in_nodes(nodes: Array, keys: Array, in_nodes: Array) -> None:
     for number in range(len(nodes) - 1, -1, -1):
         node = nodes[number]
         if node["column"] == LEAF:
             in_nodes[number] = -np.inf
             for position in range(node["start"], node["stop"]):
-                in_nodes[number] = max(in_nodes[number], marks[position])
+                in_nodes[number] = max(in_nodes[number], keys[position])
         else:
             in_nodes[number] = max(in_nodes[number + 1], in_nodes[node["right"]])

@@ -11,8 +11,8 @@ import numpy as np
 
 from farflung._util.arrays import Array
 from farflung._util.errors import RowError
-from farflung.search.jit import inline, kernel
-from farflung.search.simd import (
+from farflung.search.kernels.jit import inline, kernel
+from farflung.search.kernels.simd import (
     DOUBLES,
     Vec,
     convert,
@@ -26,27 +26,25 @@ from farflung.search.simd import (
     unsigned,
 )
 from farflung.search.threads import in_chunks
+from farflung.search.tolerances import COSINE_NOISE, LEAST_SAFE_SQUARES, MOST_SAFE_SQUARES
 
 EUCLIDEAN, COSINE, MANHATTAN, CHEBYSHEV = range(4)
-
-# Rounding leaves parallel rows this far apart at most. They count as lying at distance 0.
-COSINE_NOISE = 1e-30
 
 _NO_FACTORS = np.empty(0)
 
 
-class Rows(NamedTuple):
-    cells: Array  # the bytes of a C-ordered table
+class KernelRows(NamedTuple):
+    data: Array  # the bytes of a C-ordered table
     width: int
     single: bool  # float32, not float64
     factors: Array  # under cosine, what brings each row to length 1; otherwise empty
 
 
-def as_rows(table: Array, metric: int = EUCLIDEAN, threads: int = 1, chosen: Array | None = None) -> Rows:
+def as_kernel_rows(table: Array, metric: int = EUCLIDEAN, threads: int = 1, chosen: Array | None = None) -> KernelRows:
     """A table, ready for the kernels. With `chosen`, only those rows will be read."""
-    cells = table.view(np.uint8)
-    cells.flags.writeable = False
-    rows = Rows(cells, table.shape[1], table.itemsize == 4, _NO_FACTORS)
+    data = table.view(np.uint8)
+    data.flags.writeable = False
+    rows = KernelRows(data, table.shape[1], table.itemsize == 4, _NO_FACTORS)
     if metric != COSINE:
         return rows
     factors = np.empty(len(table))
@@ -57,39 +55,39 @@ def as_rows(table: Array, metric: int = EUCLIDEAN, threads: int = 1, chosen: Arr
     return rows._replace(factors=factors)
 
 
-def grain_for(rows: Rows) -> int:
+def grain_for(rows: KernelRows) -> int:
     """How many rows make one light pass worth handing to a thread."""
     return 1 + (1 << 17) // (rows.width + 8)
 
 
 @inline
-def stored_cells(rows: Rows, row: int, column: int) -> Vec:
-    """Eight cells from `column` on, as float64, with zeros past the end of the row."""
+def stored_values(rows: KernelRows, row: int, column: int) -> Vec:
+    """Eight stored values from `column` on, as float64, with zeros past the end of the row."""
     if rows.single:
-        return convert(load_as(rows.cells, (row, 4 * column), np.float32, rows.width - column), np.float64)
-    return load_as(rows.cells, (row, 8 * column), np.float64, rows.width - column)
+        return convert(load_as(rows.data, (row, 4 * column), np.float32, rows.width - column), np.float64)
+    return load_as(rows.data, (row, 8 * column), np.float64, rows.width - column)
 
 
 @inline
-def cells(rows: Rows, row: int, column: int) -> Vec:
-    """Eight coordinates from `column` on: the stored cells, brought to length 1 under cosine."""
-    stored = stored_cells(rows, row, column)
+def coordinates(rows: KernelRows, row: int, column: int) -> Vec:
+    """Eight coordinates from `column` on: the stored values, brought to length 1 under cosine."""
+    stored = stored_values(rows, row, column)
     return stored * rows.factors[row] if len(rows.factors) else stored
 
 
 @inline
-def cell(rows: Rows, row: int, column: int) -> float:
+def coordinate(rows: KernelRows, row: int, column: int) -> float:
     if rows.single:
-        stored = np.float64(number_as(rows.cells, (row, 4 * column), np.float32))
+        stored = np.float64(number_as(rows.data, (row, 4 * column), np.float32))
     else:
-        stored = number_as(rows.cells, (row, 8 * column), np.float64)
+        stored = number_as(rows.data, (row, 8 * column), np.float64)
     return stored * rows.factors[row] if len(rows.factors) else stored
 
 
 @inline
-def are_copies(these: Rows, this: int, those: Rows, that: int) -> bool:
+def are_copies(these: KernelRows, this: int, those: KernelRows, that: int) -> bool:
     for column in range(0, these.width, DOUBLES):
-        if highest(magnitude(stored_cells(these, this, column) - stored_cells(those, that, column))) > 0:
+        if highest(magnitude(stored_values(these, this, column) - stored_values(those, that, column))) > 0:
             return False
     return True
 
@@ -97,17 +95,17 @@ def are_copies(these: Rows, this: int, those: Rows, that: int) -> bool:
 @inline
 def _rescaling(squares: float) -> float:
     """A power of two that brings a sum of squares back from overflow or underflow, or 1 if it is safe."""
-    return 1.0 if 1e-280 < squares < 1e300 else 2.0**-600 if squares > 1 else 2.0**600
+    return 1.0 if LEAST_SAFE_SQUARES < squares < MOST_SAFE_SQUARES else 2.0**-600 if squares > 1 else 2.0**600
 
 
 @kernel
-def _inverse_lengths(rows: Rows, chosen: Array, factors: Array) -> None:
+def _inverse_lengths(rows: KernelRows, chosen: Array, factors: Array) -> None:
     for row in chosen:
         unit = 1.0
         for _ in range(2):
             sums = repeat(0.0, DOUBLES)
             for column in range(0, rows.width, DOUBLES):
-                values = stored_cells(rows, row, column) * unit
+                values = stored_values(rows, row, column) * unit
                 sums += values * values
             factors[row] = unit / math.sqrt(total(sums))
             unit = _rescaling(total(sums))
@@ -123,10 +121,10 @@ def add_gaps(metric: int, sums: Vec, gaps: Vec) -> Vec:
 
 
 @inline
-def distance(metric: int, these: Rows, this: int, those: Rows, that: int) -> float:
+def distance(metric: int, these: KernelRows, this: int, those: KernelRows, that: int) -> float:
     sums = repeat(0.0, DOUBLES)
     for column in range(0, these.width, DOUBLES):
-        sums = add_gaps(metric, sums, cells(these, this, column) - cells(those, that, column))
+        sums = add_gaps(metric, sums, coordinates(these, this, column) - coordinates(those, that, column))
     if metric == CHEBYSHEV:
         return highest(sums)
     result = total(sums)
@@ -139,16 +137,16 @@ def distance(metric: int, these: Rows, this: int, those: Rows, that: int) -> flo
         return math.sqrt(result)
     sums = repeat(0.0, DOUBLES)
     for column in range(0, these.width, DOUBLES):
-        gaps = (stored_cells(these, this, column) - stored_cells(those, that, column)) * unit
+        gaps = (stored_values(these, this, column) - stored_values(those, that, column)) * unit
         sums += gaps * gaps
     return math.sqrt(total(sums)) / unit
 
 
 @kernel
-def measure_edges(
+def edge_distances(
     metric: int,
-    queries: Rows,
-    rows: Rows,
+    queries: KernelRows,
+    rows: KernelRows,
     first: Array,
     counts: Array,
     owners: Array,

@@ -10,13 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array, aligned
-from farflung.search.boxes import near_box
-from farflung.search.candidates import LANES, Candidates, append, reopen, room_of, settle, tighten
-from farflung.search.jit import inline, kernel
-from farflung.search.neighborhoods import add_nearest
-from farflung.search.question import EVERY_ROW, MARKED_HIGHER, WITHIN_MARK, Question
-from farflung.search.rows import COSINE, Rows, are_copies, cell
-from farflung.search.simd import (
+from farflung.search.kernels.jit import inline, kernel
+from farflung.search.kernels.rows import COSINE, KernelRows, are_copies, coordinate
+from farflung.search.kernels.simd import (
     FLOATS,
     bit_count,
     bits,
@@ -32,11 +28,15 @@ from farflung.search.simd import (
     total,
     without_first_bit,
 )
-from farflung.search.tiles import (
-    MARGIN,
+from farflung.search.neighborhoods import add_nearest
+from farflung.search.queries import EVERY_ROW, HIGHER_KEY, WITHIN_RADIUS, SearchSpec
+from farflung.search.tolerances import FLOAT64_UNDERFLOW, JUST_BELOW, MARGIN, TRUSTED
+from farflung.search.tree.boxes import TreeConstraint, near_box
+from farflung.search.tree.build import LEAF
+from farflung.search.tree.candidates import LANES, Candidates, append, reopen, room_of, settle, tighten
+from farflung.search.tree.tiles import (
     TILE,
-    TRUSTED,
-    Gauge,
+    Quantizer,
     Tiles,
     error_for,
     estimates,
@@ -46,16 +46,13 @@ from farflung.search.tiles import (
     to_filter_units,
     upper_bounds,
 )
-from farflung.search.tree import LEAF
 
 BLOCK = 64
 UNFINISHED = -1
 
 
-class Table(NamedTuple):
-    """An indexed table."""
-
-    rows: Rows
+class IndexedTable(NamedTuple):
+    rows: KernelRows
     first: Array
     counts: Array  # readable for a vector past its end
     nodes: Array
@@ -63,16 +60,8 @@ class Table(NamedTuple):
     tiles: Tiles
 
 
-class Marks(NamedTuple):
-    """The values that `Question.admits` compares."""
-
-    rows: Array  # by position
-    nodes: Array  # the highest in each node
-    queries: Array  # by row of the query table
-
-
-class Queries(NamedTuple):
-    rows: Rows
+class LocatedQueries(NamedTuple):
+    rows: KernelRows
     chosen: Array  # which rows to search for, in the order of their leaves
     leaves: Array
 
@@ -80,7 +69,7 @@ class Queries(NamedTuple):
 class Answers(NamedTuple):
     scores: Array
     sizes: Array  # of each query's list; UNFINISHED if it ran out of room
-    positions: Array  # the lists, end to end
+    positions: Array  # the lists, end to end; empty if only the scores are wanted
     distances: Array
     copies: Array
 
@@ -110,19 +99,19 @@ def scratch_space(width: int, depth: int) -> Scratch:
 
 
 @inline
-def _threshold(gauge: Gauge, limit: float, error: float) -> float:
+def _threshold(quantizer: Quantizer, limit: float, error: float) -> float:
     """The largest estimate that a row within `limit` can have."""
-    threshold = limit * (MARGIN + gauge.relative) + error
+    threshold = limit * (MARGIN + quantizer.relative) + error
     return threshold if threshold < TRUSTED else np.inf
 
 
 @kernel
-def search(
-    gauge: Gauge,
-    table: Table,
-    marks: Marks,
-    question: Question,
-    queries: Queries,
+def walk(
+    quantizer: Quantizer,
+    table: IndexedTable,
+    constraint: TreeConstraint,
+    spec: SearchSpec,
+    queries: LocatedQueries,
     found: Candidates,
     scratch: Scratch,
     answers: Answers,
@@ -134,8 +123,8 @@ def search(
         scores, sizes = answers.scores[begin:], answers.sizes[begin:]
         for query in range(len(block)):
             for column in range(queries.rows.width):
-                scratch.columns[column, query] = cell(queries.rows, block[query], column)
-            found.sizes[query], found.credit[query] = 0, question.k + question.skip_copy
+                scratch.columns[column, query] = coordinate(queries.rows, block[query], column)
+            found.sizes[query], found.credit[query] = 0, spec.k + spec.skip_copy
             found.limits[query] = scores[query] = np.inf
             sizes[query] = 0
 
@@ -151,7 +140,7 @@ def search(
             while True:
                 if wanted and group & alive:
                     alive &= ~_sweep(
-                        gauge, table, marks, question, queries.rows, block, found, scratch, scores, sizes,
+                        quantizer, table, constraint, spec, queries.rows, block, found, scratch, scores, sizes,
                         target, group & alive,
                     )  # fmt: skip
                 depth = nodes[node]["depth"]
@@ -161,35 +150,35 @@ def search(
                 if node < following < nodes[node]["end"]:
                     waiting[depth] = group
                     break
-                wanted = nodes[node]["stop"] - nodes[node]["start"] < question.effort
+                wanted = nodes[node]["stop"] - nodes[node]["start"] < spec.effort
                 parent = signed(nodes[node]["parent"])
                 target = signed(nodes[parent]["right"]) if node == parent + 1 else parent + 1
                 node = parent
 
         while alive:
             query, alive = first_bit(alive), without_first_bit(alive)
-            if question.effort < EVERY_ROW or found.sizes[query] > 2 * (question.k + 4):
-                scores[query] = tighten(gauge, question, found, query)
-            if scores[query] < question.cut or question.effort < EVERY_ROW:
+            if spec.effort < EVERY_ROW or found.sizes[query] > 2 * (spec.k + 4):
+                scores[query] = tighten(quantizer, spec, found, query)
+            if scores[query] < spec.cut or spec.effort < EVERY_ROW:
                 continue
             row = block[query]
-            settle(gauge, question, found, query, queries.rows, row, table.rows, table.first, marks.rows)
-            if question.lists and written + found.sizes[query] > len(answers.positions):
+            settle(quantizer, spec, found, query, queries.rows, row, table.rows, table.first, constraint)
+            if 0 < len(answers.positions) < written + found.sizes[query]:
                 sizes[query] = UNFINISHED
                 continue
             scores[query], sizes[query] = _answer(
-                gauge, table, question, queries.rows, row, found, query, answers, written
+                quantizer, table, spec, queries.rows, row, found, query, answers, written
             )
             written += sizes[query]
 
 
 @inline
 def _sweep(
-    gauge: Gauge,
-    table: Table,
-    marks: Marks,
-    question: Question,
-    rows: Rows,
+    quantizer: Quantizer,
+    table: IndexedTable,
+    constraint: TreeConstraint,
+    spec: SearchSpec,
+    rows: KernelRows,
     block: Array,
     found: Candidates,
     scratch: Scratch,
@@ -201,20 +190,24 @@ def _sweep(
     """Search a subtree for the queries in the mask `asking`. Return the mask of those that have stopped for good."""
     stack, stopped, pending = scratch.stack, 0, 1
     stack[0, 0], stack[1, 0] = root, asking
-    each = question.cut / (1 if question.kth else question.k)
-    surely_near = min(to_filter_units(gauge, each), TRUSTED) * (1 - gauge.relative) / MARGIN**2 - gauge.floor
-    surely_near = surely_near if each > 1e-300 else -np.inf
+    each = spec.cut / (1 if spec.kth else spec.k)
+    surely_near = (
+        min(to_filter_units(quantizer, each), TRUSTED) * (1 - quantizer.relative) / MARGIN**2 - quantizer.floor
+    )
+    surely_near = surely_near if each > FLOAT64_UNDERFLOW else -np.inf
     while pending:
         pending -= 1
         number, asking = stack[0, pending], stack[1, pending] & ~stopped
         node = table.nodes[number]
         cap = np.inf
-        if question.admits == WITHIN_MARK:
-            cap = to_filter_units(gauge, marks.nodes[number]) * MARGIN + gauge.floor
-        elif question.admits == MARKED_HIGHER:
+        if constraint.kind == WITHIN_RADIUS:
+            cap = to_filter_units(quantizer, constraint.node_keys[number]) * MARGIN + quantizer.floor
+        elif constraint.kind == HIGHER_KEY:
             for query in range(len(block)):
-                asking &= ~(signed(marks.nodes[number] <= marks.queries[block[query]]) << query)
-        asking = near_box(table.boxes, number, gauge.metric, gauge.scale, scratch.columns, found.limits, cap, asking)
+                asking &= ~(signed(constraint.node_keys[number] <= constraint.query_keys[block[query]]) << query)
+        asking = near_box(
+            table.boxes, number, quantizer.metric, quantizer.scale, scratch.columns, found.limits, cap, asking
+        )
         if asking == 0:
             continue
         if node["column"] != LEAF:
@@ -229,36 +222,36 @@ def _sweep(
         leaf, count = node["leaf"], 0
         while asking:
             query, asking = first_bit(asking), without_first_bit(asking)
-            size = round_row(gauge, rows, block[query], table.tiles.centres, leaf, scratch.rounded, query)
-            error = error_for(gauge, size)
+            size = round_row(quantizer, rows, block[query], table.tiles.centres, leaf, scratch.rounded, query)
+            error = error_for(quantizer, size)
             scratch.errors[query] = error
-            scratch.thresholds[query] = _threshold(gauge, min(found.limits[query], cap), error)
+            scratch.thresholds[query] = _threshold(quantizer, min(found.limits[query], cap), error)
             scratch.active[count] = query
             count += 1
 
         start = signed(node["start"])
         for tile_number in range(table.tiles.starts[leaf], table.tiles.starts[leaf + 1]):
             tile, present = table.tiles.words[tile_number], low_bits(min(TILE, node["stop"] - start))
-            sum_over_tile(gauge, tile, scratch.rounded, scratch.active, count, scratch.sums)
+            sum_over_tile(quantizer, tile, scratch.rounded, scratch.active, count, scratch.sums)
             stopped_before = stopped
             for slot in range(count):
                 query = scratch.active[slot]
-                values = estimates(gauge, tile, scratch.rounded, query, scratch.sums, slot)
+                values = estimates(quantizer, tile, scratch.rounded, query, scratch.sums, slot)
                 passed = ~bits(values > scratch.thresholds[query]) & present
                 if passed == 0:
                     continue
-                if bit_count(bits(values < surely_near - scratch.errors[query]) & present) > question.k:
-                    scores[query] = question.cut * (1 - 1e-7)  # this tile alone puts it below the cut
+                if bit_count(bits(values < surely_near - scratch.errors[query]) & present) > spec.k:
+                    scores[query] = spec.cut * JUST_BELOW  # this tile alone puts it below the cut
                     stopped |= 1 << query
                     continue
-                _admit(gauge, table, marks, question, block, found, scratch, query, start, values, passed)
+                _admit(quantizer, table, constraint, spec, block, found, scratch, query, start, values, passed)
                 if found.credit[query] <= 0 or found.sizes[query] > room_of(found):
-                    if not _make_room(gauge, table, marks, question, rows, block, found, scores, sizes, query):
+                    if not _make_room(quantizer, table, constraint, spec, rows, block, found, scores, sizes, query):
                         stopped |= 1 << query
                     limit = min(found.limits[query], cap)
-                    scratch.thresholds[query] = _threshold(gauge, limit, scratch.errors[query])
+                    scratch.thresholds[query] = _threshold(quantizer, limit, scratch.errors[query])
             start += TILE
-            if start - node["start"] > 2 * TILE + question.effort:
+            if start - node["start"] > 2 * TILE + spec.effort:
                 break
             if stopped != stopped_before:
                 still = 0
@@ -271,10 +264,10 @@ def _sweep(
 
 @inline
 def _admit(
-    gauge: Gauge,
-    table: Table,
-    marks: Marks,
-    question: Question,
+    quantizer: Quantizer,
+    table: IndexedTable,
+    constraint: TreeConstraint,
+    spec: SearchSpec,
     block: Array,
     found: Candidates,
     scratch: Scratch,
@@ -284,11 +277,11 @@ def _admit(
     passed: int,
 ) -> None:
     """Add the rows of a tile that passed the filter to a query's candidates."""
-    if question.admits == MARKED_HIGHER:
+    if constraint.kind == HIGHER_KEY:
         unchecked = passed
         while unchecked:
             offset, unchecked = first_bit(unchecked), without_first_bit(unchecked)
-            passed &= ~(signed(marks.rows[start + offset] <= marks.queries[block[query]]) << offset)
+            passed &= ~(signed(constraint.keys[start + offset] <= constraint.query_keys[block[query]]) << offset)
     error = scratch.errors[query]
     store(scratch.estimates, (0,), values)
     size, joined = found.sizes[query], repeat(np.int32(0), FLOATS)
@@ -297,8 +290,8 @@ def _admit(
         mask = passed >> offset & 0xFFFF
         passed ^= mask << offset
         some, copies = load(scratch.estimates, (offset,), FLOATS), load(table.counts, (start + offset,), FLOATS)
-        lower = lower_of(higher_of(some - error, 0), TRUSTED) * np.float32(1 - gauge.relative)
-        upper, positions = upper_bounds(gauge, some, error), load(LANES, (0,), FLOATS) + (start + offset)
+        lower = lower_of(higher_of(some - error, 0), TRUSTED) * np.float32(1 - quantizer.relative)
+        upper, positions = upper_bounds(quantizer, some, error), load(LANES, (0,), FLOATS) + (start + offset)
         size = append(found, query, size, mask, lower, upper, positions, copies)
         joined += only(copies, mask)
     found.sizes[query] = size
@@ -307,11 +300,11 @@ def _admit(
 
 @inline
 def _make_room(
-    gauge: Gauge,
-    table: Table,
-    marks: Marks,
-    question: Question,
-    rows: Rows,
+    quantizer: Quantizer,
+    table: IndexedTable,
+    constraint: TreeConstraint,
+    spec: SearchSpec,
+    rows: KernelRows,
     block: Array,
     found: Candidates,
     scores: Array,
@@ -319,27 +312,27 @@ def _make_room(
     query: int,
 ) -> bool:
     """Thin a query's candidates, and return whether its search goes on."""
-    scores[query] = tighten(gauge, question, found, query)
-    if scores[query] < question.cut:
+    scores[query] = tighten(quantizer, spec, found, query)
+    if scores[query] < spec.cut:
         return False
     size = found.sizes[query]
-    if size > room_of(found) or (found.limits[query] == np.inf and size > question.k):
-        settle(gauge, question, found, query, rows, block[query], table.rows, table.first, marks.rows)
-        reopen(gauge, found, query)
+    if size > room_of(found) or (found.limits[query] == np.inf and size > spec.k):
+        settle(quantizer, spec, found, query, rows, block[query], table.rows, table.first, constraint)
+        reopen(quantizer, found, query)
         if found.sizes[query] > room_of(found) * 3 // 4:
             sizes[query] = UNFINISHED
             return False
     # Tied rows cannot be thinned, so the more of them there are, the rarer the attempts.
-    found.credit[query] = max(found.credit[query], found.sizes[query] - question.k)
+    found.credit[query] = max(found.credit[query], found.sizes[query] - spec.k)
     return True
 
 
 @inline
 def _answer(
-    gauge: Gauge,
-    table: Table,
-    question: Question,
-    rows: Rows,
+    quantizer: Quantizer,
+    table: IndexedTable,
+    spec: SearchSpec,
+    rows: KernelRows,
     row: int,
     found: Candidates,
     query: int,
@@ -353,16 +346,16 @@ def _answer(
         found.copies[query],
         found.sizes[query],
     )
-    if question.skip_copy:
+    if spec.skip_copy:
         for entry in range(size):
             if distances[entry] > 0:
                 break
-            if gauge.metric != COSINE or are_copies(rows, row, table.rows, table.first[positions[entry]]):
+            if quantizer.metric != COSINE or are_copies(rows, row, table.rows, table.first[positions[entry]]):
                 copies[entry] -= 1
                 break
-    score, members = add_nearest(distances, copies, 0, size, question.k, question.kth, question.ties)
+    score, members = add_nearest(distances, copies, 0, size, spec.k, spec.kth, spec.ties)
     end = written
-    for entry in range(members if question.lists else 0):
+    for entry in range(members if len(answers.positions) else 0):
         if copies[entry]:
             answers.positions[end], answers.distances[end] = positions[entry], distances[entry]
             answers.copies[end] = copies[entry]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array
-from farflung.search.jit import inline, kernel
-from farflung.search.simd import first_bit, signed, unsigned, without_first_bit
+from farflung.search.kernels.jit import inline, kernel
+from farflung.search.kernels.simd import first_bit, signed, unsigned, without_first_bit
 from farflung.search.threads import in_chunks
 
 

@@ -20,10 +20,16 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+def kernel_sources() -> list[Path]:
+    """Every file that may hold a kernel, or a function or a constant that is compiled into one."""
+    package = Path(__file__).parents[2]
+    return sorted(source for folder in ("search", "methods") for source in (package / folder).rglob("*.py"))
+
+
 def _cache_folder() -> str:
-    """A folder named after this package's source, because Numba misses edits to a callee in another file."""
+    """A folder named after the kernels' source, because Numba misses edits to a callee in another file."""
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
+    for source in kernel_sources():
         digest.update(source.read_bytes())
     root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("farflung")
     return os.path.join(root, digest.hexdigest()[:16])

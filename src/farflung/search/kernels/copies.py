@@ -3,9 +3,9 @@
 import numpy as np
 
 from farflung._util.arrays import Array
-from farflung.search.jit import inline
-from farflung.search.rows import Rows, are_copies, stored_cells
-from farflung.search.simd import DOUBLES, load, reinterpret, repeat, signed, total, unsigned
+from farflung.search.kernels.jit import inline
+from farflung.search.kernels.rows import KernelRows, are_copies, stored_values
+from farflung.search.kernels.simd import DOUBLES, load, reinterpret, repeat, signed, total, unsigned
 
 _MIXERS = np.random.default_rng(0).integers(1 << 62, size=DOUBLES) * 2 + 1
 _FREE = np.uint32(0xFFFFFFFF)
@@ -17,18 +17,18 @@ def hash_table(rows: int) -> Array:
 
 
 @inline
-def _hash(rows: Rows, row: int) -> int:
+def _hash(rows: KernelRows, row: int) -> int:
     mixed = repeat(np.int64(0), DOUBLES)
     for column in range(0, rows.width, DOUBLES):
         # Adding 0 turns -0.0 into 0.0. Folding brings the bits of whole numbers, which are all high, down.
-        words = reinterpret(stored_cells(rows, row, column) + 0.0, np.int64)
+        words = reinterpret(stored_values(rows, row, column) + 0.0, np.int64)
         mixed = (mixed + words) * load(_MIXERS, (0,), DOUBLES)
         mixed += mixed >> 32
     return unsigned(total(mixed)) * unsigned(0x9E3779B97F4A7C15)
 
 
 @inline
-def drop_copies(rows: Rows, order: Array, table: Array, tally: Array) -> int:
+def drop_copies(rows: KernelRows, order: Array, table: Array, tally: Array) -> int:
     """Move the first of each set of equal rows to the front of `order`, and return how many there are.
 
     `tally`, zero at first, gets the number of later copies for a first row, and -1 - first for a later copy.

@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array, aligned
-from farflung.search.jit import inline
-from farflung.search.question import TIE, WITHIN_MARK, Question
-from farflung.search.rows import Rows, distance
-from farflung.search.simd import (
+from farflung.search.kernels.jit import inline
+from farflung.search.kernels.rows import KernelRows, distance
+from farflung.search.kernels.simd import (
     FLOATS,
     Vec,
     bit_count,
@@ -35,7 +34,18 @@ from farflung.search.simd import (
     unsigned,
     where,
 )
-from farflung.search.tiles import MARGIN, TILE, TRUSTED, Gauge, as_distances, to_filter_units
+from farflung.search.queries import WITHIN_RADIUS, SearchSpec
+from farflung.search.tolerances import (
+    FLOAT32_LANE_SUM,
+    FLOAT32_ROUNDINGS,
+    FLOAT64_UNDERFLOW,
+    MARGIN,
+    RAMP_OVERSHOOT,
+    TIE,
+    TRUSTED,
+)
+from farflung.search.tree.boxes import TreeConstraint
+from farflung.search.tree.tiles import TILE, Quantizer, as_distances, to_filter_units
 
 _RAMP = np.linspace(0, 1, FLOATS, dtype=np.float32)
 LANES = np.arange(FLOATS, dtype=np.int32)
@@ -89,9 +99,9 @@ def append(
 
 
 @inline
-def tighten(gauge: Gauge, question: Question, found: Candidates, query: int) -> float:
+def tighten(quantizer: Quantizer, spec: SearchSpec, found: Candidates, query: int) -> float:
     """Lower a query's limit and drop the rows beyond it. Return an upper bound on its score."""
-    needed, size = question.k + question.skip_copy, found.sizes[query]
+    needed, size = spec.k + spec.skip_copy, found.sizes[query]
     upper, copies = found.upper[query], found.copies[query]
     found.credit[query] = 2 + needed // 3
     store(upper, (size,), repeat(np.float32(np.inf), FLOATS))
@@ -105,7 +115,7 @@ def tighten(gauge: Gauge, question: Question, found: Candidates, query: int) -> 
 
     # Count the rows under 16 trial limits at once, and zoom in on the first that has enough.
     for attempt in range(32):
-        trials = lower_of(load(_RAMP, (0,), FLOATS) * ((high - low) * np.float32(1.0001)) + low, high)
+        trials = lower_of(load(_RAMP, (0,), FLOATS) * ((high - low) * np.float32(RAMP_OVERSHOOT)) + low, high)
         even = odd = repeat(np.int32(0), FLOATS)
         for pair in range((size + 1) // 2):
             even = where(trials >= upper[2 * pair], even + copies[2 * pair], even)
@@ -119,19 +129,19 @@ def tighten(gauge: Gauge, question: Question, found: Candidates, query: int) -> 
             break
 
     bound = np.inf
-    if question.cut > 0:
-        last = as_distances(gauge, repeat(high, FLOATS))
+    if spec.cut > 0:
+        last = as_distances(quantizer, repeat(high, FLOATS))
         bound = np.float64(lane(last, 0))
-        if not question.kth:
+        if not spec.kth:
             saved = repeat(np.float32(0), FLOATS)
             for start in range(0, size, FLOATS):
                 values = load(upper, (start,), FLOATS)
-                gains = (last - as_distances(gauge, values)) * convert(load(copies, (start,), FLOATS), np.float32)
+                gains = (last - as_distances(quantizer, values)) * convert(load(copies, (start,), FLOATS), np.float32)
                 saved += where(values <= low, gains, 0)
-            bound = bound * needed * (1 + 2e-6 + size * 1e-8) - total(saved)
-            bound -= lowest(as_distances(gauge, least)) * question.skip_copy
-        bound *= MARGIN / gauge.stretch
-        if bound < question.cut:
+            bound = bound * needed * (1 + FLOAT32_ROUNDINGS + size * FLOAT32_LANE_SUM) - total(saved)
+            bound -= lowest(as_distances(quantizer, least)) * spec.skip_copy
+        bound *= MARGIN / quantizer.stretch
+        if bound < spec.cut:
             return bound
 
     limit = found.limits[query] = min(found.limits[query], high * MARGIN)
@@ -139,8 +149,8 @@ def tighten(gauge: Gauge, question: Question, found: Candidates, query: int) -> 
     for start in range(0, size, FLOATS):
         lower = load(found.lower, (query, start), FLOATS)
         near = bits(lower <= limit) & low_bits(min(FLOATS, size - start))
-        positions, weights = load(found.positions, (query, start), FLOATS), load(copies, (start,), FLOATS)
-        kept = append(found, query, kept, near, lower, load(upper, (start,), FLOATS), positions, weights)
+        positions, counts = load(found.positions, (query, start), FLOATS), load(copies, (start,), FLOATS)
+        kept = append(found, query, kept, near, lower, load(upper, (start,), FLOATS), positions, counts)
     found.sizes[query] = kept
     return bound
 
@@ -181,46 +191,46 @@ def _sort(found: Candidates, query: int, size: int) -> None:
 
 @inline
 def settle(
-    gauge: Gauge,
-    question: Question,
+    quantizer: Quantizer,
+    spec: SearchSpec,
     found: Candidates,
     query: int,
-    queries: Rows,
+    queries: KernelRows,
     row: int,
-    rows: Rows,
+    rows: KernelRows,
     first: Array,
-    marks: Array,
+    constraint: TreeConstraint,
 ) -> None:
     """Measure a query's candidates exactly, sort them, and keep the nearest and their ties."""
     size = unsigned(0)
     for entry in range(found.sizes[query]):
         position = np.uint32(found.positions[query, entry])
-        length = distance(gauge.metric, queries, row, rows, first[position])
-        found.exact[1, size], found.upper[query, size] = length, to_filter_units(gauge, length)
+        length = distance(quantizer.metric, queries, row, rows, first[position])
+        found.exact[1, size], found.upper[query, size] = length, to_filter_units(quantizer, length)
         found.scratch[1, size], found.scratch[2, size] = position, found.copies[query, entry]
-        size += unsigned(question.admits != WITHIN_MARK or length <= marks[position])
+        size += unsigned(constraint.kind != WITHIN_RADIUS or length <= constraint.keys[position])
     count = signed(size)
     for start in range(0, min(count, _MOST_RANKED), FLOATS):
         rough = reinterpret(load(found.upper, (query, start), FLOATS), np.int32) >> 8
         store(found.scratch, (0, start), rough * _MOST_RANKED + load(LANES, (0,), FLOATS) + start)
     _sort(found, query, count)
 
-    kept, missing = 0, question.k + question.skip_copy
+    kept, missing = 0, spec.k + spec.skip_copy
     while kept < count and missing > 0:
         missing -= found.copies[query, kept]
         kept += 1
     if missing <= 0:
         reach = found.exact[0, kept - 1] * (1 + TIE)
-        while question.ties and kept < count and found.exact[0, kept] <= reach:
+        while spec.ties and kept < count and found.exact[0, kept] <= reach:
             kept += 1
-        found.limits[query] = to_filter_units(gauge, reach) * MARGIN + 1e-300
+        found.limits[query] = to_filter_units(quantizer, reach) * MARGIN + FLOAT64_UNDERFLOW
     found.sizes[query] = kept
 
 
 @inline
-def reopen(gauge: Gauge, found: Candidates, query: int) -> None:
+def reopen(quantizer: Quantizer, found: Candidates, query: int) -> None:
     """Give the rows that `settle` kept their bounds again, so that the search can go on."""
     for entry in range(found.sizes[query]):
-        value = to_filter_units(gauge, found.exact[0, entry])
-        found.lower[query, entry] = min(value, TRUSTED) / MARGIN - gauge.floor
-        found.upper[query, entry] = value * MARGIN + gauge.floor
+        value = to_filter_units(quantizer, found.exact[0, entry])
+        found.lower[query, entry] = min(value, TRUSTED) / MARGIN - quantizer.floor
+        found.upper[query, entry] = value * MARGIN + quantizer.floor

@@ -9,15 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array, aligned
-from farflung.search.jit import inline
+from farflung.search.kernels.jit import inline
+from farflung.search.kernels.rows import COSINE, EUCLIDEAN, KernelRows, add_gaps, coordinate
+from farflung.search.kernels.simd import DOUBLES, load, repeat, square_root, store, unsigned, where
 from farflung.search.neighborhoods import Neighborhoods
-from farflung.search.rows import COSINE, COSINE_NOISE, EUCLIDEAN, Rows, add_gaps, cell
-from farflung.search.simd import DOUBLES, load, repeat, square_root, store, unsigned, where
+from farflung.search.tolerances import COSINE_NOISE, LEAST_SAFE_GAP, MOST_SAFE_GAP
 
 
 class Members(NamedTuple):
     metric: int
-    rows: Rows
+    rows: KernelRows
     first: Array
     given: Array  # under a general metric, one neighbourhood's distances, by edge; otherwise empty
     edges: Array  # the open neighbourhood's edges, in an order that does not depend on the table's
@@ -25,7 +26,7 @@ class Members(NamedTuple):
     distances: Array  # from one member to each
 
 
-def member_space(metric: int, rows: Rows, first: Array, most: int, given: Array | None = None) -> Members:
+def member_space(metric: int, rows: KernelRows, first: Array, most: int, given: Array | None = None) -> Members:
     """Room for neighbourhoods of up to `most` distinct rows."""
     lanes = most + -most % DOUBLES
     return Members(
@@ -42,7 +43,9 @@ def member_space(metric: int, rows: Rows, first: Array, most: int, given: Array 
 @inline
 def _comes_first(members: Members, this: int, that: int) -> bool:
     for column in range(members.rows.width):
-        gap = cell(members.rows, members.first[this], column) - cell(members.rows, members.first[that], column)
+        gap = coordinate(members.rows, members.first[this], column) - coordinate(
+            members.rows, members.first[that], column
+        )
         if gap:
             return gap < 0
     return False
@@ -65,9 +68,9 @@ def open_members(members: Members, lists: Neighborhoods, query: int) -> tuple[in
     for member in range(size):
         row = members.first[unsigned(lists.positions[edges[member]])]
         for column in range(len(members.columns)):
-            members.columns[column, member] = cell(members.rows, row, column)
+            members.columns[column, member] = coordinate(members.rows, row, column)
             extent = max(extent, abs(members.columns[column, member] - members.columns[column, 0]))
-    if members.metric != EUCLIDEAN or 1e-100 < extent < 1e100:
+    if members.metric != EUCLIDEAN or LEAST_SAFE_GAP < extent < MOST_SAFE_GAP:
         return size, 1.0
     return size, math.ldexp(1.0, -max(math.frexp(extent)[1], -1000))
 

@@ -25,10 +25,9 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array, aligned, evenly_spaced
-from farflung.search.boxes import padded
-from farflung.search.jit import inline, kernel
-from farflung.search.rows import COSINE, COSINE_NOISE, EUCLIDEAN, MANHATTAN, Rows, cells
-from farflung.search.simd import (
+from farflung.search.kernels.jit import inline, kernel
+from farflung.search.kernels.rows import COSINE, EUCLIDEAN, MANHATTAN, KernelRows, coordinates
+from farflung.search.kernels.simd import (
     DOUBLES,
     Vec,
     add_pair_products,
@@ -46,13 +45,18 @@ from farflung.search.simd import (
     total,
 )
 from farflung.search.threads import in_chunks
-from farflung.search.tree import LEAF, Tree
+from farflung.search.tolerances import (
+    COSINE_NOISE,
+    FLOAT32_ROUNDINGS,
+    FLOAT32_UNDERFLOW,
+    LEAST_FLOAT32_SIZE,
+    MARGIN,
+    TRUSTED,
+)
+from farflung.search.tree.boxes import padded
+from farflung.search.tree.build import LEAF, Tree
 
 TILE = 64
-TRUSTED = 1e32
-
-# Widens a limit to cover tied rows and the rounding of the limit itself.
-MARGIN = 1 + 1e-6
 
 # The lanes whose running sums, for four queries at once, fit in the processor's registers.
 _STRIP = 64 if has_wide_registers() else 16
@@ -60,8 +64,8 @@ _WIDEST_SUBTRACTED = 11
 _INTEGER_LENGTH = 32000.0
 
 
-class Gauge(NamedTuple):
-    """The filter's units and its error."""
+class Quantizer(NamedTuple):
+    """How rows are brought to low precision: the filter's units, and its error."""
 
     metric: int
     scale: float
@@ -79,46 +83,50 @@ class Tiles(NamedTuple):
     centres: Array  # each leaf's centre
 
 
-def gauge_for(metric: int, width: int, tree: Tree, boxes: Array) -> Gauge:
+def quantizer_for(metric: int, width: int, tree: Tree, boxes: Array) -> Quantizer:
     # The size of a typical leaf becomes 1, which leaves float32 room for far smaller and far larger distances.
     leaves = np.flatnonzero(tree.nodes["column"] == LEAF)
     sampled = boxes[leaves[evenly_spaced(len(leaves), 15)]]
     sides = sorted(side for side in (sampled[:, 1] - sampled[:, 0]).max(axis=1).tolist() if side > 0) or [1.0]
     scale = 2.0 ** -max(math.frexp(sides[len(sides) // 2])[1], -50 if metric == COSINE else -1000)
     stretch = 2 * scale**2 if metric == COSINE else scale
-    floor = 1e-35 + (4 * COSINE_NOISE * scale**2 if metric == COSINE else 0)
-    if metric <= COSINE and width > _WIDEST_SUBTRACTED:
-        moved = math.sqrt(width) / (2 * _INTEGER_LENGTH)
-        error = 2 * moved + moved**2 + 2e-6
-        return Gauge(metric, scale, stretch, True, (width + 1) // 2, error, 3 * error, floor)
+    floor = FLOAT32_UNDERFLOW + (4 * COSINE_NOISE * scale**2 if metric == COSINE else 0)
+    multiplied = metric <= COSINE and width > _WIDEST_SUBTRACTED
     summing = (width + 16) * 2.0**-23
-    if metric <= COSINE:
-        return Gauge(metric, scale, stretch, False, width, summing + 2.0**-15, 2.0**-29, floor)
-    return Gauge(metric, scale, stretch, False, width, summing, 2.0**-22, floor)
+    if multiplied:
+        moved = math.sqrt(width) / (2 * _INTEGER_LENGTH)
+        relative = 2 * moved + moved**2 + FLOAT32_ROUNDINGS
+        absolute = 3 * relative
+    elif metric <= COSINE:
+        relative, absolute = summing + 2.0**-15, 2.0**-29
+    else:
+        relative, absolute = summing, 2.0**-22
+    words = (width + 1) // 2 if multiplied else width
+    return Quantizer(metric, scale, stretch, multiplied, words, relative, absolute, floor)
 
 
 @inline
-def to_filter_units(gauge: Gauge, distance: float) -> float:
-    scaled = distance * gauge.stretch
-    return scaled * scaled if gauge.metric == EUCLIDEAN else scaled
+def to_filter_units(quantizer: Quantizer, distance: float) -> float:
+    scaled = distance * quantizer.stretch
+    return scaled * scaled if quantizer.metric == EUCLIDEAN else scaled
 
 
 @inline
-def as_distances(gauge: Gauge, values: Vec) -> Vec:
+def as_distances(quantizer: Quantizer, values: Vec) -> Vec:
     """From the filter's units to a multiple of the true distances."""
-    return square_root(values) if gauge.metric == EUCLIDEAN else values
+    return square_root(values) if quantizer.metric == EUCLIDEAN else values
 
 
 @inline
-def error_for(gauge: Gauge, size: float) -> float:
+def error_for(quantizer: Quantizer, size: float) -> float:
     """The absolute error of a query's estimates in a leaf, from what `round_row` returned."""
-    return size * gauge.absolute + gauge.floor if size < TRUSTED else np.inf
+    return size * quantizer.absolute + quantizer.floor if size < TRUSTED else np.inf
 
 
 @inline
-def upper_bounds(gauge: Gauge, values: Vec, error: float) -> Vec:
+def upper_bounds(quantizer: Quantizer, values: Vec, error: float) -> Vec:
     """The most that some estimates can truly be."""
-    return lower_of((values + error) * np.float32(1 / (1 - gauge.relative) * MARGIN), np.inf)
+    return lower_of((values + error) * np.float32(1 / (1 - quantizer.relative) * MARGIN), np.inf)
 
 
 def rounding_space(count: int, width: int) -> Array:
@@ -127,39 +135,41 @@ def rounding_space(count: int, width: int) -> Array:
 
 
 @inline
-def round_row(gauge: Gauge, rows: Rows, row: int, centres: Array, leaf: int, rounded: Array, slot: int) -> float:
+def round_row(
+    quantizer: Quantizer, rows: KernelRows, row: int, centres: Array, leaf: int, rounded: Array, slot: int
+) -> float:
     """Write a row, relative to a leaf's centre, in low precision to `rounded[slot]`, and return its size."""
     sizes = repeat(0.0, DOUBLES)
     for column in range(0, rows.width, DOUBLES):
-        values = (cells(rows, row, column) - load(centres, (leaf, column), DOUBLES)) * gauge.scale
-        sizes = multiply_add(values, values, sizes) if gauge.metric <= COSINE else sizes + magnitude(values)
-        if not gauge.multiplied:
+        values = (coordinates(rows, row, column) - load(centres, (leaf, column), DOUBLES)) * quantizer.scale
+        sizes = multiply_add(values, values, sizes) if quantizer.metric <= COSINE else sizes + magnitude(values)
+        if not quantizer.multiplied:
             store(rounded, (slot, column), convert(values, np.float32))
     size = total(sizes)
-    if gauge.multiplied:
-        step = math.sqrt(max(size, 1e-37)) / _INTEGER_LENGTH
-        factor = gauge.scale / step
+    if quantizer.multiplied:
+        step = math.sqrt(max(size, LEAST_FLOAT32_SIZE)) / _INTEGER_LENGTH
+        factor = quantizer.scale / step
         for column in range(0, rows.width, DOUBLES):
-            values = (cells(rows, row, column) - load(centres, (leaf, column), DOUBLES)) * factor
+            values = (coordinates(rows, row, column) - load(centres, (leaf, column), DOUBLES)) * factor
             values = lower_of(higher_of(values, -_INTEGER_LENGTH), _INTEGER_LENGTH)
             store(rounded, (slot, column // 2), convert(values, np.int16))
-        rounded[slot, gauge.words], rounded[slot, gauge.words + 1] = size, step
+        rounded[slot, quantizer.words], rounded[slot, quantizer.words + 1] = size, step
     return size
 
 
-def pack_tiles(gauge: Gauge, tree: Tree, rows: Rows, threads: int) -> Tiles:
+def pack_tiles(quantizer: Quantizer, tree: Tree, rows: KernelRows, threads: int) -> Tiles:
     leaves = np.flatnonzero(tree.nodes["column"] == LEAF)
     edges = np.append(tree.nodes["start"][leaves].astype(np.int64), len(tree.first))
     starts = np.zeros(len(edges), np.int64)
     np.cumsum((np.diff(edges) + TILE - 1) // TILE, out=starts[1:])
     tiles = Tiles(
-        aligned((starts[-1], gauge.words + 2 * gauge.multiplied, TILE), np.float32),
+        aligned((starts[-1], quantizer.words + 2 * quantizer.multiplied, TILE), np.float32),
         starts,
         aligned((len(leaves), padded(rows.width)), np.float64),
     )
 
     def pack(start: int, stop: int) -> None:
-        _pack(gauge, rows, tree.first, edges, start, stop, rounding_space(TILE, rows.width), tiles)
+        _pack(quantizer, rows, tree.first, edges, start, stop, rounding_space(TILE, rows.width), tiles)
 
     in_chunks(pack, len(leaves), threads, 1 + len(leaves) * 4096 // (len(tree.first) * (1 + rows.width // 16)))
     return tiles
@@ -167,7 +177,14 @@ def pack_tiles(gauge: Gauge, tree: Tree, rows: Rows, threads: int) -> Tiles:
 
 @kernel
 def _pack(
-    gauge: Gauge, rows: Rows, first: Array, edges: Array, start: int, stop: int, rounded: Array, tiles: Tiles
+    quantizer: Quantizer,
+    rows: KernelRows,
+    first: Array,
+    edges: Array,
+    start: int,
+    stop: int,
+    rounded: Array,
+    tiles: Tiles,
 ) -> None:
     for leaf in range(start, stop):
         begin, end = edges[leaf], edges[leaf + 1]
@@ -175,13 +192,13 @@ def _pack(
             continue
         for column in range(0, rows.width, DOUBLES):
             # The median of three rows: one wild value cannot move it.
-            a, b = cells(rows, first[begin], column), cells(rows, first[end - 1], column)
-            c = cells(rows, first[(begin + end) // 2], column)
+            a, b = coordinates(rows, first[begin], column), coordinates(rows, first[end - 1], column)
+            c = coordinates(rows, first[(begin + end) // 2], column)
             store(tiles.centres, (leaf, column), higher_of(lower_of(a, b), lower_of(higher_of(a, b), c)))
         for tile in range(tiles.starts[leaf], tiles.starts[leaf + 1]):
             count = min(TILE, end - begin)
             for slot in range(count):
-                round_row(gauge, rows, first[begin + slot], tiles.centres, leaf, rounded, slot)
+                round_row(quantizer, rows, first[begin + slot], tiles.centres, leaf, rounded, slot)
             for word in range(tiles.words.shape[1]):
                 for slot in range(count):
                     tiles.words[tile, word, slot] = rounded[slot, word]
@@ -239,24 +256,24 @@ _widest_gaps = _tile_loop(_keep_widest_gap)
 
 
 @inline
-def sum_over_tile(gauge: Gauge, tile: Array, rounded: Array, queries: Array, count: int, sums: Array) -> None:
+def sum_over_tile(quantizer: Quantizer, tile: Array, rounded: Array, queries: Array, count: int, sums: Array) -> None:
     """Fill `sums[slot]` for each of the first `count` queries, for `estimates` to read."""
-    if gauge.multiplied:
-        _products(tile, gauge.words, rounded, queries, count, sums)
-    elif gauge.metric <= COSINE:
-        _squares(tile, gauge.words, rounded, queries, count, sums)
-    elif gauge.metric == MANHATTAN:
-        _gaps(tile, gauge.words, rounded, queries, count, sums)
+    if quantizer.multiplied:
+        _products(tile, quantizer.words, rounded, queries, count, sums)
+    elif quantizer.metric <= COSINE:
+        _squares(tile, quantizer.words, rounded, queries, count, sums)
+    elif quantizer.metric == MANHATTAN:
+        _gaps(tile, quantizer.words, rounded, queries, count, sums)
     else:
-        _widest_gaps(tile, gauge.words, rounded, queries, count, sums)
+        _widest_gaps(tile, quantizer.words, rounded, queries, count, sums)
 
 
 @inline
-def estimates(gauge: Gauge, tile: Array, rounded: Array, query: int, sums: Array, slot: int) -> Vec:
+def estimates(quantizer: Quantizer, tile: Array, rounded: Array, query: int, sums: Array, slot: int) -> Vec:
     """A query's estimated distances to a tile's rows, in the filter's units."""
     values = load(sums, (slot, 0), TILE)
-    if not gauge.multiplied:
+    if not quantizer.multiplied:
         return values
-    products = convert(reinterpret(values, np.int32), np.float32) * load(tile, (gauge.words + 1, 0), TILE)
-    sizes = load(tile, (gauge.words, 0), TILE) + rounded[query, gauge.words]
-    return multiply_add(products, repeat(np.float32(-2) * rounded[query, gauge.words + 1], TILE), sizes)
+    products = convert(reinterpret(values, np.int32), np.float32) * load(tile, (quantizer.words + 1, 0), TILE)
+    sizes = load(tile, (quantizer.words, 0), TILE) + rounded[query, quantizer.words]
+    return multiply_add(products, repeat(np.float32(-2) * rounded[query, quantizer.words + 1], TILE), sizes)

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array
-from farflung.search.copies import drop_copies, hash_table
-from farflung.search.jit import inline, kernel
-from farflung.search.rows import Rows, cell, cells, grain_for
-from farflung.search.simd import DOUBLES, bits, first_bit, highest, lane, magnitude, repeat, signed, unsigned
+from farflung.search.kernels.copies import drop_copies, hash_table
+from farflung.search.kernels.grouping import group_by
+from farflung.search.kernels.jit import inline, kernel
+from farflung.search.kernels.rows import KernelRows, coordinate, coordinates, grain_for
+from farflung.search.kernels.simd import DOUBLES, bits, first_bit, highest, lane, magnitude, repeat, signed, unsigned
 from farflung.search.threads import in_chunks
 
 LEAF = -1
@@ -44,9 +45,9 @@ class Tree(NamedTuple):
     tally: Array  # see drop_copies
 
 
-def grow_tree(rows: Rows, leaf_rows: int, threads: int) -> Tree:
+def grow_tree(rows: KernelRows, leaf_rows: int, threads: int) -> Tree:
     """Split until no leaf has more than `leaf_rows` distinct rows."""
-    count = len(rows.cells)
+    count = len(rows.data)
     tally = np.zeros(count, np.int32)
     bucket_rows = max(_BUCKET_ROWS, 4 * leaf_rows)
     if count <= bucket_rows:
@@ -78,7 +79,7 @@ def _jitter(count: int, stride: int) -> Array:
     return (np.arange(count) * 0.6180339887 % 1 * stride).astype(np.int64)
 
 
-def _subtree(rows: Rows, order: Array, leaf_rows: int, tally: Array) -> tuple[Array, Array]:
+def _subtree(rows: KernelRows, order: Array, leaf_rows: int, tally: Array) -> tuple[Array, Array]:
     """Unlinked nodes over `order`, which is rearranged in place, and the part of it that is distinct rows."""
     count = len(order)
     nodes = np.empty(2 * count + 1, NODE)
@@ -88,18 +89,18 @@ def _subtree(rows: Rows, order: Array, leaf_rows: int, tally: Array) -> tuple[Ar
 
 
 @inline
-def _widest_column(rows: Rows, order: Array, start: int, stop: int, stride: int) -> tuple[int, float]:
+def _widest_column(rows: KernelRows, order: Array, start: int, stop: int, stride: int) -> tuple[int, float]:
     """The column in which every `stride`-th row deviates most from the mean, and that mean."""
     share = 1 / len(range(start, stop, stride))
     widest, best, middle = 0.0, 0, 0.0
     for column in range(0, rows.width, DOUBLES):
-        origin = cells(rows, order[start], column)
+        origin = coordinates(rows, order[start], column)
         means = deviations = repeat(0.0, DOUBLES)
         for position in range(start, stop, stride):
-            means += cells(rows, order[position], column) - origin
+            means += coordinates(rows, order[position], column) - origin
         means = means * share + origin
         for position in range(start, stop, stride):
-            deviations += magnitude(cells(rows, order[position], column) - means)
+            deviations += magnitude(coordinates(rows, order[position], column) - means)
         if highest(deviations) > widest:
             widest = highest(deviations)
             offset = first_bit(bits(deviations >= widest))
@@ -109,7 +110,7 @@ def _widest_column(rows: Rows, order: Array, start: int, stop: int, stride: int)
 
 @kernel
 def _split(
-    rows: Rows,
+    rows: KernelRows,
     order: Array,
     leaf_rows: int,
     tally: Array,
@@ -136,7 +137,7 @@ def _split(
             left, right = unsigned(start), unsigned(0)
             for position in range(unsigned(start), unsigned(stop)):
                 row = order[position]
-                goes_right = cell(rows, row, column) > value
+                goes_right = coordinate(rows, row, column) > value
                 order[left] = right_rows[right] = row
                 left += unsigned(not goes_right)
                 right += unsigned(goes_right)
@@ -184,16 +185,16 @@ def _link(nodes: Array) -> None:
 _ALL_ROWS = np.empty(0, np.uint32)
 
 
-def find_leaves(nodes: Array, rows: Rows, chosen: Array | None, threads: int) -> Array:
+def find_leaves(nodes: Array, rows: KernelRows, chosen: Array | None, threads: int) -> Array:
     """The leaf that each chosen row (or every row) falls in."""
-    leaves = np.zeros(len(rows.cells if chosen is None else chosen), np.uint32)
+    leaves = np.zeros(len(rows.data if chosen is None else chosen), np.uint32)
     ids = _ALL_ROWS if chosen is None else chosen
     in_chunks(lambda a, b: _descend(nodes, rows, ids, a, b, leaves), len(leaves), threads, grain_for(rows))
     return leaves
 
 
 @kernel
-def _descend(nodes: Array, rows: Rows, chosen: Array, start: int, stop: int, leaves: Array) -> None:
+def _descend(nodes: Array, rows: KernelRows, chosen: Array, start: int, stop: int, leaves: Array) -> None:
     # Rows go down level by level in small groups, without branches, so that their loads overlap.
     for group in range(start, stop, _ROUTED_TOGETHER):
         moving = True
@@ -203,34 +204,7 @@ def _descend(nodes: Array, rows: Rows, chosen: Array, start: int, stop: int, lea
                 node = nodes[leaves[slot]]
                 inner = node["column"] != LEAF
                 row = unsigned(chosen[slot]) if len(chosen) else slot
-                goes_left = inner & (cell(rows, row, max(node["column"], 0)) <= node["value"])
+                goes_left = inner & (coordinate(rows, row, max(node["column"], 0)) <= node["value"])
                 right = signed(node["right"])
                 leaves[slot] = right + goes_left * (leaves[slot] + 1 - right)
                 moving |= inner
-
-
-def group_by(keys: Array, kinds: int, threads: int, values: Array = _ALL_ROWS) -> tuple[Array, Array]:
-    """`values` (or 0, 1, 2, ...) in the stable order of `keys`, which are below `kinds`, and where each key starts."""
-    pieces = max(1, min(threads, len(keys) // max(kinds, 1 << 16)))
-    cuts = [len(keys) * piece // pieces for piece in range(pieces + 1)]
-    places = np.zeros((pieces, kinds), np.int64)
-    order = np.empty(len(keys), np.uint32)
-
-    def deal(into: Array) -> None:
-        in_chunks(lambda a, _: _deal(keys, values, cuts[a], cuts[a + 1], places[a], into), pieces, threads, 1, 1)
-
-    deal(order[:0])
-    edges = np.zeros(kinds + 1, np.int64)
-    np.cumsum(places.sum(axis=0), out=edges[1:])
-    places[:] = places.cumsum(axis=0) - places + edges[:-1]
-    deal(order)
-    return order, edges
-
-
-@kernel
-def _deal(keys: Array, values: Array, start: int, stop: int, places: Array, order: Array) -> None:
-    """Count the keys, and if there is an order to fill, put each at its key's next place."""
-    for slot in range(unsigned(start), unsigned(stop)):
-        if len(order):
-            order[places[keys[slot]]] = values[slot] if len(values) else slot
-        places[keys[slot]] += 1
