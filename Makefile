@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-kernels
+.PHONY: demo test test-bounds test-kernels
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -29,10 +29,13 @@ test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile
 
 KERNEL_TESTS := $(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile \
-	tests/test_exactness.py tests/test_neighborhood_methods.py tests/test_solving_sets.py tests/test_cases.py
+	tests/test_exactness.py tests/test_neighborhood_methods.py tests/test_solving_sets.py tests/test_cases.py \
+	tests/test_searcher.py
 
-test-kernels: $(VENV)/.installed-dev
+test-bounds: $(VENV)/.installed-dev
 	NUMBA_BOUNDSCHECK=1 $(KERNEL_TESTS)
+
+test-kernels: test-bounds
 	NUMBA_CPU_NAME=generic $(KERNEL_TESTS)
 ifeq ($(shell uname -m),x86_64)
 	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt $(KERNEL_TESTS)
