@@ -180,5 +180,5 @@ def test_json_that_is_rewritten_for_a_cluster_may_still_lack_columns(client, tmp
     for name, text in texts.items():
         (tmp_path / name).write_text(text)
     found = files_at(tmp_path, Reading())
-    spread, local = (prepare(some, Choices())[0] for some in (files.SpreadFiles(found, tmp_path), Source(found)))
+    spread, local = (prepare(some, Choices())[0] for some in (files.PartitionedFiles(found, tmp_path), Source(found)))
     assert spread == local and local.loose == ["b"]

@@ -110,7 +110,7 @@ def test_a_zero_row_under_cosine():
 
 
 def test_too_large_a_k_or_n_is_lowered():
-    with pytest.warns(farflung.FarflungWarning, match="n_neighbors=500 .* using 99"):
+    with pytest.warns(farflung.FarflungWarning, match="`n_neighbors=500` .* using 99"):
         assert farflung.KNN(500).fit(X).n_neighbors_ == 99
-    with pytest.warns(farflung.FarflungWarning, match="n_outliers=500 .* using 100"):
+    with pytest.warns(farflung.FarflungWarning, match="`n_outliers=500` .* using 100"):
         assert len(farflung.top_outliers(X, 500).indices) == 100

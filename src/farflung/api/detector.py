@@ -82,10 +82,10 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
         if not is_on_dask(X):
             return self._adopt(Model.fit(method, X))
         with needs_extra("cluster"):
-            from farflung.cluster.solving import fit_spread
-            from farflung.cluster.table import SpreadTable
+            from farflung.cluster.solving import fit_partitioned
+            from farflung.cluster.table import PartitionedTable
 
-            return self._adopt(fit_spread(SpreadTable.of(X, method)))
+            return self._adopt(fit_partitioned(PartitionedTable.of(X, method)))
 
     def _adopt(self, model: Model) -> Self:
         for name in [name for name in vars(self) if name.endswith("_")]:

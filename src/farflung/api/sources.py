@@ -19,7 +19,7 @@ from farflung.methods.base import Method
 from farflung.model.model import Model
 
 if TYPE_CHECKING:
-    from farflung.cluster.files import SpreadFiles
+    from farflung.cluster.files import PartitionedFiles
 
 
 def is_path(table: Any) -> bool:
@@ -44,15 +44,15 @@ def opened(table: Any, choices: Choices, **reading: Any) -> tuple[Source, Choice
 
 
 @contextlib.contextmanager
-def spread(source: Source, cluster: str, n_jobs: int | None) -> Iterator["SpreadFiles"]:
+def spread(source: Source, cluster: str, n_jobs: int | None) -> Iterator["PartitionedFiles"]:
     if not isinstance(cluster, str):
         raise InputError(f"`cluster` must be 'local' or the address of a Dask scheduler; got {cluster!r}")
     if not source.files:
         raise InputError("`cluster` needs a path that the workers can read, and this table is in memory")
     with needs_extra("cluster"):
-        from farflung.cluster.files import SpreadFiles, connected
+        from farflung.cluster.files import PartitionedFiles, connected
     with connected(cluster, n_jobs) as scratch:
-        yield SpreadFiles(source.files, scratch)
+        yield PartitionedFiles(source.files, scratch)
 
 
 def find_in(source: Source, choices: Choices, method: Method, cluster: str | None) -> Findings:

@@ -17,10 +17,10 @@ from distributed import Client, KilledWorker
 from farflung._util.arrays import Array, evenly_spaced
 from farflung._util.errors import InputError
 from farflung._util.files import scratch_folder
-from farflung.cluster.partitions import Part, Rows
-from farflung.cluster.solving import fit_spread
-from farflung.cluster.table import SpreadTable, radii_within, require_spreadable, weights_from
-from farflung.cluster.top import spread_leaders
+from farflung.cluster.partitions import NumberedRows, Part
+from farflung.cluster.solving import fit_partitioned
+from farflung.cluster.table import PartitionedTable, radii_within, require_distributable, scores_from
+from farflung.cluster.top import partitioned_top
 from farflung.encoding.choices import Choices
 from farflung.encoding.plan import Plan
 from farflung.io.formats import File, Traits
@@ -105,7 +105,7 @@ def _applied(piece: File, start: int, job: Callable[[pl.DataFrame, int], Any], n
     return job(_cells(piece, names), start)
 
 
-class SpreadFiles:
+class PartitionedFiles:
     """The same table to `prepare` as a `Source` is, but its numbers stay on the workers."""
 
     def __init__(self, files: list[File], scratch: Path | None) -> None:
@@ -135,40 +135,40 @@ class SpreadFiles:
         tasks = [delayed(_picked)(piece, names, some - start) for piece, start, some in groups if len(some)]
         return joined(list(dask.compute(*tasks)))
 
-    def _table(self, choices: Choices, method: Method) -> tuple[Plan, SpreadTable]:
-        plan, blocks, (method,) = prepare(self, choices, require_spreadable(method))
-        return plan, SpreadTable(blocks, method, 8.0 * self.starts[-1] * plan.width)
+    def _table(self, choices: Choices, method: Method) -> tuple[Plan, PartitionedTable]:
+        plan, blocks, (method,) = prepare(self, choices, require_distributable(method))
+        return plan, PartitionedTable(blocks, method, 8.0 * self.starts[-1] * plan.width)
 
     def fit(self, choices: Choices, method: Method) -> Model:
         plan, table = self._table(choices, method)
-        return with_plan(fit_spread(table), plan, self)
+        return with_plan(fit_partitioned(table), plan, self)
 
     def find(self, choices: Choices, method: Method) -> Findings:
         plan, table = self._table(choices, method)
-        leaders = spread_leaders(table, 8 * _SCORED_SAMPLE)
-        weight, listed = leaders.weight, leaders.ranked.only(slice(len(leaders.top.indices)))
+        found = partitioned_top(table, 8 * _SCORED_SAMPLE)
+        knn, listed = found.knn, found.ranked.only(slice(len(found.top.indices)))
         sample = plan.encode(self.take(evenly_spaced(len(table), _SCORED_SAMPLE)), choices.spelling)
-        known, count = Part(leaders.known.cells, table.metric, 1), weight.k + 1
+        known, count = Part(found.known.points, table.metric, 1), knn.k + 1
         around, sampled = table.run(
             *(
                 table.near(table.shared(rows), radii_within(known, rows, count), count, rows is not sample)
-                for rows in (listed.cells, sample)
+                for rows in (listed.points, sample)
             )
         )
         nearest = np.split(around.numbers, np.searchsorted(around.queries, np.arange(1, len(listed.numbers))))
-        peers = [rows[rows != own][: weight.k] for rows, own in zip(nearest, listed.numbers, strict=True)]
-        involved = Rows.union([listed, Rows(around.numbers, around.cells)])
-        cells, scores = self.take(involved.numbers), weights_from(sampled, len(sample), weight)
+        peers = [rows[rows != own][: knn.k] for rows, own in zip(nearest, listed.numbers, strict=True)]
+        involved = NumberedRows.union([listed, NumberedRows(around.numbers, around.points)])
+        cells, scores = self.take(involved.numbers), scores_from(sampled, len(sample), knn)
         return Findings(
             table.method,
             plan,
             len(table),
-            leaders.top,
-            weight.k,
+            found.top,
+            knn.k,
             peers,
             involved.numbers,
             cells,
-            involved.cells,
+            involved.points,
             sample,
             scores,
         )

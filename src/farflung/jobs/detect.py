@@ -16,7 +16,7 @@ from farflung.io.source import Source
 from farflung.jobs.prepare import prepare
 from farflung.methods.base import Method, TopOutliers
 from farflung.model.reasons import Reason, explain, row_names
-from farflung.search import Index
+from farflung.search import Searcher
 
 SAMPLE_ROWS = 3000
 
@@ -79,11 +79,11 @@ class Findings:
         return pl.DataFrame(columns)
 
 
-def _with_other_copies(index: Index, listed: Array, peers: list[Array]) -> list[Array]:
+def _with_other_copies(index: Searcher, listed: Array, peers: list[Array]) -> list[Array]:
     """Copies go by the first one's number, so that one gets the second's, and is not its own neighbour."""
     places = [place for place, (row, some) in enumerate(zip(listed, peers, strict=True)) if row in some]
     if places:
-        rows, owners = index.rows_at(index.position[listed[places]], np.full(len(places), 2))
+        rows, owners = index.distinct.rows_at(index.distinct.position[listed[places]], np.full(len(places), 2))
         for row, owner in zip(rows, owners, strict=True):
             if row != (own := listed[places[owner]]):
                 peers[places[owner]] = np.where(peers[places[owner]] == own, row, peers[places[owner]])

@@ -23,7 +23,7 @@ from farflung.methods.graph import Graph
 from farflung.methods.knn import KNN
 from farflung.methods.solving import SolvingSet
 from farflung.model.model import Model
-from farflung.search import Index
+from farflung.search import Searcher
 
 DEFAULT_METHODS = [name for name in METHODS if name not in (SolvingSet.name, "db-outlier")]
 DEFAULT_KS = (5, 10, 20, 50)
@@ -87,7 +87,7 @@ def outlier_labels(labels: pl.Series, outlier_value: Any) -> Array:
     return levels.is_in(wanted).to_numpy()
 
 
-def _scores(index: Index, methods: list[Method], ks: list[int], n: int) -> Iterator[tuple[str, int, Array]]:
+def _scores(index: Searcher, methods: list[Method], ks: list[int], n: int) -> Iterator[tuple[str, int, Array]]:
     graph = Graph.of(index, ks[-1])
     for k in reversed(ks):
         graph = graph.narrowed(k)
@@ -95,7 +95,7 @@ def _scores(index: Index, methods: list[Method], ks: list[int], n: int) -> Itera
             if isinstance(method, SolvingSet):
                 yield method.name, k, Model.fit(method, index.rows).scores(index.rows)
             elif k > 1 or method.name != "ldof" or len(ks) * len(methods) == 1:  # alone, it says why it cannot
-                yield method.name, k, index.by_row(method.score_graph(graph))
+                yield method.name, k, index.distinct.by_row(method.score_graph(graph))
 
 
 def _sweep(method: SolvingSet, rows: Array, truth: Array, ks: list[int]) -> Iterator[dict[str, Any]]:

@@ -15,7 +15,7 @@ from farflung.io.cells import Spelling, generated_name
 from farflung.io.frames import as_frame
 from farflung.methods.base import Learned, Method, Scorer
 from farflung.model.reasons import Reason, explain, row_names
-from farflung.search import Index, Metric, build_index, thread_count
+from farflung.search import Metric, Searcher, build_index, thread_count
 
 
 class Verdicts(NamedTuple):
@@ -61,7 +61,7 @@ class Model:
         return vars(replace(self))  # the index is quicker to build than to store
 
     @cached_property
-    def index(self) -> Index:
+    def index(self) -> Searcher:
         return build_index(self.rows, self.metric, thread_count(self.method.n_jobs))
 
     @cached_property
