@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tables import table
 
 import farflung
+from farflung._util.jit import kernel_sources
 from farflung.methods import make_method
 from farflung.methods.graph import Graph
 from farflung.search import AtPositions, DistinctRows, FromTable, KnnScore, Neighborhoods, Searcher, metric_for
-from farflung.search.kernels.jit import kernel_sources
 
 K = 6
 FROM_LISTS = [(name, {}) for name in ("knn", "db-outlier", "lof", "inflo", "ddpos")]
@@ -156,9 +156,10 @@ def test_the_spacing_of_a_pile_needs_more_than_the_graph():
 
 
 def test_the_cache_is_named_after_every_kernel_and_no_unrelated_source():
-    package, covered = Path(farflung.__file__).parent, set(kernel_sources())
-    compiled = re.compile(r"^\s*@(kernel|inline|intrinsic)\b", re.MULTILINE)
+    package, compiled = Path(farflung.__file__).parent, re.compile(r"^\s*@(kernel|inline|intrinsic)\b", re.MULTILINE)
     holding = {path for path in package.rglob("*.py") if compiled.search(path.read_text("utf-8"))}
+    searching, learning = (set(kernel_sources(package / path)) for path in ("methods/local/cof.py", "encoding/learned"))
     assert package / "methods/local/cof.py" in holding
-    assert holding | {package / "search/tolerances.py"} <= covered
-    assert {path.relative_to(package).parts[0] for path in covered} == {"search", "methods"}
+    assert holding | {package / "search/tolerances.py", package / "encoding/learned/layout.py"} <= searching | learning
+    assert {path.relative_to(package).parts[0] for path in searching} == {"search", "methods", "_util"}
+    assert all("farflung.search" not in path.read_text("utf-8") for path in learning)

@@ -1,5 +1,6 @@
 """The column plan as a scikit-learn transformer."""
 
+from collections import Counter
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from farflung._util.arrays import Array
 from farflung._util.checks import column_names
 from farflung._util.errors import InputError
+from farflung._util.threads import thread_count
 from farflung.encoding.choices import Choices, PlanParameters
 from farflung.io.frames import as_frame
 from farflung.io.source import Source
@@ -30,8 +32,8 @@ class TableEncoder(PlanParameters, TransformerMixin, BaseEstimator):
         Treat these columns as categories, whatever they look like.
     numbers : list of str, optional
         Treat these columns as numbers, and not as dates, codes or identifiers.
-    scale : {"robust", "standard", "minmax", "none"}, optional
-        How number columns are scaled. The default is that of `farflung.detect`.
+    scale : {"learned", "robust", "standard", "minmax", "none"}, optional
+        How columns become coordinates. The default, "learned", also finds cells that contradict their row.
     weights : dict, optional
         A factor for some columns' coordinates.
     decimal : {"point", "comma"}, optional
@@ -67,7 +69,7 @@ class TableEncoder(PlanParameters, TransformerMixin, BaseEstimator):
         sample = Source.in_memory(X).sample()
         if sample.n_rows == 1:  # in scikit-learn's words
             raise InputError("the table has only one row: 1 sample, where at least 2 are needed")
-        self.plan_ = plan_for(sample, Choices(**self.get_params()))
+        self.plan_ = plan_for(sample, Choices(**self.get_params()), thread_count(None))
         self.roles_ = {column.name: column.role for column in self.plan_.columns}
         self.n_features_in_ = sample.cells.width
         if names := column_names(X):
@@ -82,12 +84,16 @@ class TableEncoder(PlanParameters, TransformerMixin, BaseEstimator):
             raise InputError(
                 f"X has {cells.width} features, but TableEncoder is expecting {self.n_features_in_} features as input"
             )
-        return self.plan_.encode(cells, Choices(**self.get_params()).spelling)
+        return self.plan_.encode(cells, Choices(**self.get_params()).spelling, threads=thread_count(None))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         check_is_fitted(self)
-        columns = [column for column, _ in self.plan_.used]
-        return np.array([c.name + f"[{axis}]" * (c.width > 1) for c in columns for axis in range(c.width)], object)
+        names, seen = self.plan_.axis_names, Counter[str]()
+        widths, numbered = Counter(names), []
+        for name in names:
+            numbered.append(f"{name}[{seen[name]}]" if widths[name] > 1 else name)
+            seen[name] += 1
+        return np.array(numbered, object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

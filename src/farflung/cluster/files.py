@@ -25,7 +25,7 @@ from farflung.encoding.choices import Choices
 from farflung.encoding.plan import Plan
 from farflung.io.formats import File, Traits
 from farflung.io.source import Encode, Sample, Source, compact, completed, in_sample, joined, sample_share
-from farflung.jobs.detect import Findings
+from farflung.jobs.detect import Findings, with_tail
 from farflung.jobs.fit import with_plan
 from farflung.jobs.prepare import prepare
 from farflung.methods.base import Method
@@ -145,8 +145,11 @@ class PartitionedFiles:
 
     def find(self, choices: Choices, method: Method) -> Findings:
         plan, table = self._table(choices, method)
+        method = table.method
+        n, longer = with_tail(method, self.starts[-1])
+        table.method = require_distributable(longer)
         found = partitioned_top(table, 8 * _SCORED_SAMPLE)
-        knn, listed = found.knn, found.ranked.only(slice(len(found.top.indices)))
+        knn, listed = found.knn, found.ranked.only(slice(n))
         sample = plan.encode(self.take(evenly_spaced(len(table), _SCORED_SAMPLE)), choices.spelling)
         known, count = Part(found.known.points, table.metric, 1), knn.k + 1
         around, sampled = table.run(
@@ -160,10 +163,11 @@ class PartitionedFiles:
         involved = NumberedRows.union([listed, NumberedRows(around.numbers, around.points)])
         cells, scores = self.take(involved.numbers), scores_from(sampled, len(sample), knn)
         return Findings(
-            table.method,
+            method,
             plan,
             len(table),
-            found.top,
+            found.top.first(n),
+            found.top.scores,
             knn.k,
             peers,
             involved.numbers,

@@ -1,6 +1,7 @@
 """How a column of each role becomes coordinates, and how those are put back into words."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, NamedTuple
@@ -10,20 +11,21 @@ import polars as pl
 
 from farflung._util.arrays import Array
 from farflung._util.errors import RowError
-from farflung.io.cells import MISSING, Spelling, shorten, tidy
-from farflung.io.dates import DAY, read_dates
+from farflung.encoding.levels import level_codes, rows_as_rare
+from farflung.encoding.moving import names_years, pattern_of
+from farflung.io.cells import MISSING, Spelling, shorten, tidy, tidy_text
+from farflung.io.dates import DAY, read_dates, zone_offsets
 from farflung.io.numbers import in_percent, plain_numbers, read_numbers, show_number
 
 # Beyond this many spreads a value counts by its logarithm, or all other rows would tie as its neighbours.
 _WILD = 1e5
 _RETYPED = {"true": "1", "false": "0", "1": "true", "0": "false", "none": ""}
+_FLAGS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "t": 1.0, "f": 0.0, "y": 1.0, "n": 0.0}
 _UNLISTED = object()
-_MOST_AXES = 8
-_CODE_AXES = 4
 
 
-class Encoded(NamedTuple):
-    coordinates: Array
+class Read(NamedTuple):
+    values: Array  # a number, a level's place or an instant for each cell; NaN for a missing number or date
     unreadable: Array | None = None  # which cells made no sense, and were taken as missing
 
 
@@ -40,8 +42,15 @@ class Column:
     def width(self) -> int:
         return 0
 
-    def encode(self, cells: pl.Series, spelling: Spelling) -> Encoded:
-        return Encoded(np.empty((len(cells), 0)))
+    def read(self, cells: pl.Series, spelling: Spelling) -> Read:
+        return Read(np.full(len(cells), np.nan))
+
+    def coordinates(self, values: Array, cells: pl.Series) -> Array:
+        """Under any scale but the learned one."""
+        return np.empty((len(values), 0))
+
+    def show(self, value: float) -> str:
+        return str(value)
 
     def contrast(self, cell: object, own: Array, others: Array) -> tuple[str, str]:
         """A row's value and its neighbours' in words, from its cell and everyone's coordinates."""
@@ -81,6 +90,7 @@ class Number(Column):
     missing: list[float] = field(default_factory=list)  # numbers that mean "missing"
     strays: list[str] = field(default_factory=list)  # words that the training table had among its numbers
     is_share: bool = False  # it was written from 0 to 1, so that 25% means 0.25
+    is_flag: bool = False  # it was 0 or 1, so that it may also be written in words
 
     kind = "number"
 
@@ -88,8 +98,14 @@ class Number(Column):
     def width(self) -> int:
         return 1
 
-    def read(self, cells: pl.Series, spelling: Spelling) -> tuple[Array, Array | None]:
-        """The values, NaN where missing, and which cells were unreadable."""
+    def read(self, cells: pl.Series, spelling: Spelling) -> Read:
+        values, unreadable = self._as_written(cells, spelling)
+        if self.is_flag and unreadable is not None and unreadable.any():
+            flags = tidy_text(cells).replace_strict(_FLAGS, default=np.nan, return_dtype=pl.Float64).to_numpy()
+            values, unreadable = np.where(unreadable, flags, values), unreadable & np.isnan(flags)
+        return Read(np.where(np.isin(values, self.missing), np.nan, values) if self.missing else values, unreadable)
+
+    def _as_written(self, cells: pl.Series, spelling: Spelling) -> tuple[Array, Array | None]:
         decimal, dtype = spelling.decimal or self.decimal, cells.dtype
         if dtype.is_numeric() or dtype == pl.Boolean:
             return plain_numbers(cells), None
@@ -108,25 +124,33 @@ class Number(Column):
         values = readings.under(decimal)
         return np.where(in_percent(cells), values / 100, values) if self.is_share else values, unreadable
 
-    def encode(self, cells: pl.Series, spelling: Spelling) -> Encoded:
-        values, unreadable = self.read(cells, spelling)
+    def coordinates(self, values: Array, cells: pl.Series) -> Array:
         scaled = (values - self.centre) / self.spread + 0.0
-        if self.missing or not np.abs(scaled).max(initial=0) <= _WILD:
+        if not np.abs(scaled).max(initial=0) <= _WILD:
             # Adding 0 above leaves -0.0 free to mark a missing value, where the centre is the median.
-            scaled[np.isnan(values) | np.isin(values, self.missing)] = (self.median - self.centre) / self.spread or -0.0
+            scaled[np.isnan(values)] = (self.median - self.centre) / self.spread or -0.0
             if np.isnan(scaled).any():
                 raise first_bad_cell(cells, np.isnan(scaled), "is no number, and a model of plain numbers needs one")
             if self.compress:
                 scaled = _compressed(scaled)
             elif (too_large := np.abs(scaled) > 1e300).any():
-                raise first_bad_cell(cells, too_large, "is too large for any scaling but the robust one")
-        return Encoded(scaled[:, None], unreadable)
+                raise first_bad_cell(
+                    cells, too_large, "is too large for any scaling but the learned and the robust one"
+                )
+        return scaled[:, None]
+
+    @cached_property
+    def holds_years(self) -> bool:
+        return names_years(self.name) and not abs(self.median - 1950) > 150
+
+    def show(self, value: float) -> str:
+        return f"{value:.0f}" if self.holds_years and 1000 <= value < 10_000 else show_number(value)
 
     def _shown(self, scaled: float) -> str:
         if self.compress and abs(scaled) > _WILD:
             scaled = math.copysign(_WILD * math.exp(min(abs(scaled) / _WILD - 1, 690)), scaled)
         value = scaled * self.spread + self.centre
-        return show_number(0 if abs(value) < 1e-12 * abs(self.centre) else float(f"{value:.12g}"))
+        return self.show(0 if abs(value) < 1e-12 * abs(self.centre) else float(f"{value:.12g}"))
 
     def contrast(self, cell: object, own: Array, others: Array) -> tuple[str, str]:
         mine, theirs = (
@@ -148,17 +172,20 @@ def level_of(cell: object) -> str:
     return "" if level in MISSING else level
 
 
+def _as_number(level: str) -> float | None:
+    """What a library that guesses types may have made of a level, such as 2130 of "02130" or 0.5 of "0,50"."""
+    is_number = re.fullmatch(r"[+-]?\d{0,15}([.,]\d*)?(e[+-]?\d{1,3})?", level) and re.match(r"\W*\d", level)
+    return float(level.replace(",", ".")) if is_number else None
+
+
 @dataclass
 class Category(Column):
-    """Two different levels lie about as far apart as two random values of a scaled number column.
-
-    Up to eight levels get an axis each, and more get random directions in four axes. One more axis grows with a
-    level's rarity, so that a rare or an unseen level stands out as an extreme number would.
-    """
+    """Under the fixed scales, one more axis grows with a level's rarity, so that a rare or unseen level stands out."""
 
     levels: list[str] = field(default_factory=list)  # as written, the most frequent first
     counts: list[int] = field(default_factory=list)
     sampled: bool = False  # from part of the training table, whose rarest levels may be absent
+    latest: int | None = None  # if it moves on with time, the level that stands in for later ones
 
     kind = "category"
 
@@ -168,56 +195,71 @@ class Category(Column):
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        """By level, and by what a library that guesses types may have made of it, such as 2130 of "02130"."""
         places = {level_of(level): place for place, level in enumerate(self.levels)}
-        unpadded = {level.lstrip("0") or "0": place for level, place in places.items() if level.isdecimal()}
-        return unpadded | {_RETYPED[level]: place for level, place in places.items() if level in _RETYPED} | places
+        return {_RETYPED[level]: place for level, place in places.items() if level in _RETYPED} | places
+
+    @cached_property
+    def _places_by_number(self) -> dict[float | None, int]:
+        numbered = ((_as_number(level), place) for level, place in reversed(self._places.items()))
+        return {number: place for number, place in numbered if number is not None}
+
+    def _place(self, cell: object) -> int:
+        """An unseen level comes after all the others."""
+        level = level_of(cell)
+        place = self._places.get(level)
+        if place is None and (number := _as_number(level)) is not None:
+            place = self._places_by_number.get(number)
+        if place is None and self.latest is not None and pattern_of(level) == pattern_of(level_of(self.levels[0])):
+            place = self.latest
+        return len(self.levels) if place is None else place
 
     @cached_property
     def _codes(self) -> Array:
         """A row for each level, and a last one for unseen levels."""
         counts = np.array(self.counts, float)
-        if len(counts) <= 2:
-            axes = np.array([[-1.0], [1.0]])[: len(counts), : len(counts) - 1] * math.sqrt(0.5)
-        elif len(counts) <= _MOST_AXES:
-            axes = np.eye(len(counts))
-        else:  # NumPy promises that the legacy generator's stream will never change, and saved models rely on it
-            axes = np.random.RandomState(0).normal(size=(len(counts), _CODE_AXES))
-            axes /= np.sqrt((axes**2).sum(axis=1, keepdims=True))
-        rising = np.sort(counts)
-        as_rare = np.append(
-            rising.cumsum()[np.searchsorted(rising, counts, "right") - 1], (counts == 1).sum() / 2 + 0.25
-        )
+        axes, as_rare = level_codes(len(counts)), np.append(rows_as_rare(counts), (counts == 1).sum() / 2 + 0.25)
         rarity = np.maximum(np.log(counts.sum() / as_rare) - 3, 0)
         rarity[-1] = max(rarity[-1], 2 if (counts == 1).any() else 4)
         return np.column_stack([np.vstack([axes, np.zeros(axes.shape[1])]), rarity.round(9)])
 
-    def encode(self, cells: pl.Series, spelling: Spelling) -> Encoded:
+    def read(self, cells: pl.Series, spelling: Spelling) -> Read:
         text = cells.cast(pl.String).fill_null("")
         if len(text) < 100:
-            return Encoded(self._codes[[self._places.get(level_of(cell), -1) for cell in text.to_list()]])
+            return Read(np.array(list(map(self._place, text.to_list())), np.int64))
         distinct = text.unique()
-        places = [self._places.get(level_of(cell), -1) for cell in distinct.to_list()]
-        return Encoded(self._codes[text.replace_strict(distinct, places, return_dtype=pl.Int64).to_numpy()])
+        places = list(map(self._place, distinct.to_list()))
+        return Read(text.replace_strict(distinct, places, return_dtype=pl.Int64).to_numpy())
+
+    def coordinates(self, values: Array, cells: pl.Series) -> Array:
+        return self._codes[values]
+
+    def show(self, value: float) -> str:
+        return show_level(self.levels[int(value)] if value < len(self.levels) else _UNLISTED)
+
+    @property
+    def unseen(self) -> str:
+        return "new or very rare" if self.sampled else "never seen"
 
     @cached_property
     def _levels_by_code(self) -> dict[bytes, str]:
         return {code.round(6).tobytes(): level for code, level in zip(self._codes, self.levels, strict=False)}
 
     def contrast(self, cell: object, own: Array, others: Array) -> tuple[str, str]:
-        def shown(level: object) -> str:
-            if level is _UNLISTED:
-                return "a rare level"
-            return repr(shorten(text)) if level is not None and (text := str(level).strip()) else "missing"
-
-        place, unseen = self._places.get(level_of(cell)), " (new or very rare)" if self.sampled else " (never seen)"
-        rarity = unseen if place is None else " (rare)" if own[-1] > 1 else ""
+        place = self._place(cell)
+        own_level = self.levels[place] if place < len(self.levels) else None
+        rarity = f" ({self.unseen})" if own_level is None else " (rare)" if own[-1] > 1 else ""
         theirs = [self._levels_by_code.get(code.round(6).tobytes(), _UNLISTED) for code in others]
         common = sorted(dict.fromkeys(theirs), key=theirs.count, reverse=True)
-        is_among = place is not None and self.levels[place] in common
-        common = [level for level in common if place is None or level != self.levels[place]] or common
-        listed = ", ".join(map(shown, common[:3])) + " and others" * (len(common) > 3)
-        return shown(cell) + rarity, "mostly " * is_among + listed
+        is_among = own_level in common
+        common = [level for level in common if level != own_level] or common
+        listed = ", ".join(map(show_level, common[:3])) + " and others" * (len(common) > 3)
+        return show_level(cell) + rarity, "mostly " * is_among + listed
+
+
+def show_level(level: object) -> str:
+    if level is _UNLISTED:
+        return "a rare level"
+    return repr(shorten(text)) if level is not None and (text := str(level).strip()) else "missing"
 
 
 @dataclass
@@ -230,6 +272,7 @@ class Date(Column):
     usual: list[str] = field(default_factory=list)  # the first and the last ordinary day
     clock: list[float] = field(default_factory=list)  # the mean point of the times on a circle, if they vary
     order: str | None = None
+    zone: int | None = None  # seconds ahead of UTC: the clock that times with a zone of their own are put on
 
     kind = "date"
 
@@ -237,22 +280,32 @@ class Date(Column):
     def width(self) -> int:
         return 1 + len(self.clock)
 
-    def read(self, cells: pl.Series, spelling: Spelling) -> tuple[Array, Array]:
+    def read(self, cells: pl.Series, spelling: Spelling) -> Read:
         day_first, month_first, is_blank = read_dates(cells)
         order = spelling.dates or self.order
         if order is None and (differ := (day_first < month_first) | (day_first > month_first)).any():
             raise ambiguous_date(cells, differ)
         mine, other = (month_first, day_first) if order == "month-first" else (day_first, month_first)
         seconds = np.where(np.isnan(mine), other, mine)
-        return seconds, np.isnan(seconds) & ~is_blank
+        if self.zone is not None:
+            seconds += np.nan_to_num(self.zone - zone_offsets(cells))
+        return Read(seconds, np.isnan(seconds) & ~is_blank)
 
-    def encode(self, cells: pl.Series, spelling: Spelling) -> Encoded:
-        seconds, unreadable = self.read(cells, spelling)
+    def hours(self, seconds: Array) -> Array:
+        """The time of day, in the 24 hours around the usual one."""
+        dawn = round(math.atan2(*self.clock) * 12 / math.pi) - 12
+        return (seconds % DAY / 3600 - dawn) % 24 + dawn
+
+    def show(self, value: float) -> str:
+        return str(np.datetime64(int(value // DAY), "D"))
+
+    def coordinates(self, values: Array, cells: pl.Series) -> Array:
+        seconds = values
         outside = np.nan_to_num(seconds - np.clip(seconds, self.earliest, self.latest)) / self.spread
         axes = [_compressed(outside)]
         if self.clock:
             axes += [np.nan_to_num(axis, nan=mean) for axis, mean in zip(on_clock(seconds), self.clock, strict=True)]
-        return Encoded(np.column_stack(axes), unreadable)
+        return np.column_stack(axes)
 
     def contrast(self, cell: object, own: Array, others: Array) -> tuple[str, str]:
         shown = shorten(cell) if level_of(cell) else "missing"
@@ -260,12 +313,13 @@ class Date(Column):
             return shown, "within " + " to ".join(self.usual)
         mean = np.arctan2(*others[:, 1:].mean(axis=0))
         angles = mean + (np.arctan2(others[:, 1], others[:, 2]) - mean + np.pi) % (2 * np.pi) - np.pi
-        minutes = (
-            round(end / (2 * np.pi) * 1440) % 1440 for end in np.quantile(angles, [0.25, 0.75], method="nearest")
-        )
-        return shown, "mostly at " + " to ".join(
-            dict.fromkeys(f"{minute // 60:02}:{minute % 60:02}" for minute in minutes)
-        )
+        ends = np.quantile(angles, [0.25, 0.75], method="nearest") * 12 / np.pi
+        return shown, "mostly at " + " to ".join(dict.fromkeys(map(show_time, ends)))
+
+
+def show_time(hours: float) -> str:
+    minute = round(hours * 60) % 1440
+    return f"{minute // 60:02}:{minute % 60:02}"
 
 
 def on_clock(seconds: Array) -> tuple[Array, Array]:

@@ -1,6 +1,8 @@
 """The plan: each column's role, and how a table becomes the numbers that distances are taken between."""
 
 import math
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, get_args, get_origin
@@ -13,10 +15,14 @@ from farflung._util.checks import warn
 from farflung._util.errors import InputError, rows_from
 from farflung.encoding.choices import Choices
 from farflung.encoding.columns import KINDS, Category, Column, Date, Number, first_bad_cell
+from farflung.encoding.features import feature_values, kinds_of, space_for
+from farflung.encoding.learned.layout import AXES, Layout, is_sound
+from farflung.encoding.learned.space import Space
 from farflung.encoding.roles import Survey, unreadable_note
+from farflung.encoding.summary import summary
 from farflung.io.cells import Spelling, find_name, generated_name, shorten
 
-_ROLES = ("number", "category", "date", "constant", "identifier", "free text", "empty", "ignored")
+_FEWEST_SHARING_A_CODE = 3  # columns
 
 
 def as_names(given: Any) -> list[str]:
@@ -36,6 +42,7 @@ class Plan:
     id: str | None = None  # the column that names the rows
     scale: str = "none"
     loose: list[str] = field(default_factory=list)  # columns that the training JSON left out at times, or had lists in
+    space: Space | None = None  # under the learned scale
 
     @staticmethod
     def as_they_are(names: list[str]) -> "Plan":
@@ -43,7 +50,9 @@ class Plan:
         return Plan([Number(name, "number", median=math.nan) for name in names])
 
     @staticmethod
-    def make(sample: pl.DataFrame, choices: Choices, rows: int | None = None, comma_separated: bool = False) -> "Plan":
+    def make(
+        sample: pl.DataFrame, choices: Choices, rows: int | None = None, comma_separated: bool = False, threads: int = 1
+    ) -> "Plan":
         """Plan for a table of `rows` rows from some of them."""
         names = sample.columns
 
@@ -68,11 +77,15 @@ class Plan:
         columns = {name: Column(name, role) for name, role in roles.items()}
         numeric = sorted(name for name in surveys if roles[name] == "number")
         marks = {mark for name in numeric for mark in surveys[name].decimal_marks()}
+        codes = Counter(code for name in numeric for code in surveys[name].far_below())
+        shared = {code for code, count in codes.items() if count >= _FEWEST_SHARING_A_CODE}
         signatures = np.zeros(len(sample))
         for name in numeric:
-            columns[name] = surveys[name].as_number(choices.scale_to_use, choices.spelling, marks, comma_separated)
+            column = surveys[name].as_number(choices.scale_to_use, choices.spelling, marks, comma_separated, shared)
+            columns[name] = column
             if "category" in roles.values():
-                signatures += columns[name].encode(sample[name], choices.spelling).coordinates.sum(axis=1).round(6)
+                values = column.read(sample[name], choices.spelling).values
+                signatures += column.coordinates(values, sample[name]).sum(axis=1).round(6)
         for name, survey in surveys.items():
             if roles[name] == "category":
                 columns[name] = survey.as_category(signatures)
@@ -83,28 +96,43 @@ class Plan:
         by_uniqueness = sorted(identifiers, key=lambda name: (name not in id, -sample[name].n_unique()))
         kept = [c for i, c in enumerate(columns.values()) if c.role != "empty" or c.name != generated_name(i)]
         plan = Plan(kept, weights, next(iter(by_uniqueness), None), choices.scale_to_use)
-        if not plan.used:
+        if not plan.compared:
             raise InputError(f"no column can be compared ({'; '.join(plan.lines())}). Name some with `columns`")
+        if plan.scale == "learned":
+            del surveys
+            read = [column.read(sample[column.name], choices.spelling).values for column in plan.compared]
+            plan.space = space_for(plan.compared, read, weights, threads)
         return plan
 
     @cached_property
-    def used(self) -> list[tuple[Column, slice]]:
-        """The columns that count, and where their coordinates are."""
-        counted = [column for column in self.columns if column.width]
-        ends = np.cumsum([column.width for column in counted]).tolist()
-        return [(column, slice(end - column.width, end)) for column, end in zip(counted, ends, strict=True)]
+    def compared(self) -> list[Column]:
+        return [column for column in self.columns if column.width]
 
     @cached_property
     def names(self) -> list[str]:
-        return [column.name for column, _ in self.used]
+        return [column.name for column in self.compared]
 
     @cached_property
-    def starts(self) -> Array:
-        return np.array([axes.start for _, axes in self.used])
+    def owners(self) -> list[int]:
+        """For each feature of the learned space, its column's place among the compared ones."""
+        return [place for place, column in enumerate(self.compared) for _ in kinds_of(column)]
+
+    @cached_property
+    def edges(self) -> Array:
+        """Where each compared column's coordinates start, and where the last one's end."""
+        if self.space is None:
+            return np.cumsum([0, *(column.width for column in self.compared)])
+        return np.append(0, np.bincount(self.owners, self.space.layout.features["width"]).cumsum()).astype(np.int64)
+
+    @cached_property
+    def axis_names(self) -> list[str]:
+        """For each coordinate, the column that it comes from, or what it measures."""
+        names = [name for name, width in zip(self.names, np.diff(self.edges), strict=True) for _ in range(width)]
+        return names if self.space is None else [*names, *AXES]
 
     @property
     def width(self) -> int:
-        return self.used[-1][1].stop
+        return len(self.axis_names)
 
     def select(self, frame: pl.DataFrame) -> list[pl.Series]:
         """A table's cells for each column that counts, by name, or by place if the table has no names."""
@@ -118,35 +146,41 @@ class Plan:
                     return [frame.to_series(ours.index(name)).alias(name) for name in self.names]
         return [present[require_column(name, names)] for name in self.names]
 
-    def encode(
+    def read(
         self, frame: pl.DataFrame, spelling: Spelling | None = None, first_row: int = 0, strict: bool = False
+    ) -> Iterator[tuple[Array, pl.Series]]:
+        """Each compared column's values and cells. A cell that makes no sense is missing, or an error if `strict`."""
+        spelling = spelling or Spelling()
+        for column, cells in zip(self.compared, self.select(frame), strict=True):
+            values, unreadable = column.read(cells, spelling)
+            if unreadable is not None and unreadable.any():
+                if strict:
+                    raise first_bad_cell(cells, unreadable, f"is not a {column.kind}")
+                warn(unreadable_note(cells, unreadable, column.kind, first_row))
+            yield values, cells
+
+    def encode(
+        self,
+        frame: pl.DataFrame,
+        spelling: Spelling | None = None,
+        first_row: int = 0,
+        strict: bool = False,
+        threads: int = 1,
     ) -> Array:
-        """A table's rows as numbers. A cell that makes no sense counts as missing, or is an error if `strict`."""
-        spelling, rows = spelling or Spelling(), np.empty((len(frame), self.width))
+        """A table's rows as numbers."""
         with np.errstate(over="ignore"), rows_from(first_row):
-            for (column, axes), cells in zip(self.used, self.select(frame), strict=True):
-                coordinates, unreadable = column.encode(cells, spelling)
-                if unreadable is not None and unreadable.any():
-                    if strict:
-                        raise first_bad_cell(cells, unreadable, f"is not a {column.kind}")
-                    warn(unreadable_note(cells, unreadable, column.kind, first_row))
-                rows[:, axes] = coordinates * self.weights[column.name] if column.name in self.weights else coordinates
+            read = self.read(frame, spelling, first_row, strict)
+            if self.space is not None:
+                return self.space.points(feature_values(self.compared, [values for values, _ in read]), threads)
+            rows, edges = np.empty((len(frame), self.width)), self.edges.tolist()
+            for column, (values, cells), start, stop in zip(self.compared, read, edges, edges[1:], strict=False):
+                coordinates, weight = column.coordinates(values, cells), self.weights.get(column.name)
+                rows[:, start:stop] = coordinates if weight is None else coordinates * weight
         return rows
 
     def lines(self) -> list[str]:
-        """A line for each role."""
-        lines = []
-        for role in _ROLES:
-            names = [
-                shorten(column.name) + (f" (×{self.weights[column.name]:g})" if self.weights.get(column.name) else "")
-                for column in self.columns
-                if column.role == role
-            ]
-            if names:
-                more = f" and {len(names) - 12:,} more" if len(names) > 14 else ""
-                used = "" if role in _ROLES[:4] else " (not compared)"
-                lines.append(f"{role}{used}: {', '.join(names[:12] if more else names)}{more}")
-        return lines
+        """A line for each role, and for what was learned."""
+        return summary(self.columns, self.weights, self.space, [self.names[owner] for owner in self.owners])
 
     def __str__(self) -> str:
         return "\n".join(self.lines())
@@ -173,15 +207,25 @@ class Plan:
 
     def to_json(self) -> dict[str, Any]:
         columns = [{"kind": column.kind, **asdict(column)} for column in self.columns]
-        return asdict(replace(self, columns=[])) | {"columns": columns}
+        plain = asdict(replace(self, columns=[], space=None))
+        return {name: value for name, value in plain.items() if name != "space"} | {"columns": columns}
+
+    def arrays(self) -> dict[str, Array]:
+        """The rest of the plan, which is too large for JSON."""
+        return {} if self.space is None else self.space.layout._asdict()
 
     @staticmethod
-    def from_json(saved: dict[str, Any]) -> "Plan":
+    def from_json(saved: dict[str, Any], arrays: dict[str, Array]) -> "Plan":
         plan = Plan([KINDS[column.pop("kind")](**column) for column in saved.pop("columns")], **saved)
         parts: list[Any] = [plan, *plan.columns]
         for part in parts:
             if not all(_is_a(getattr(part, field.name), field.type) for field in fields(part)):
                 raise ValueError("a value in its plan is of the wrong kind")
+        if plan.scale == "learned":
+            plan.space = Space(layout := Layout(**{name: arrays[name] for name in Layout._fields}))
+            kinds = [kind for column in plan.compared for kind in kinds_of(column)]
+            if not is_sound(layout) or layout.features["kind"].tolist() != kinds:
+                raise ValueError("its learned space does not hold together")
         return plan
 
 

@@ -12,8 +12,8 @@ from farflung._util.checks import warn
 from farflung._util.errors import InputError
 from farflung.encoding.columns import Category, Column, Date, Number, ambiguous_number, level_of, on_clock
 from farflung.encoding.scaling import centre_and_spread
-from farflung.io.cells import Spelling, generated_name, shorten, tidy_text
-from farflung.io.dates import DAY, looks_like_dates, read_dates
+from farflung.io.cells import Spelling, generated_name, shorten, tidy_text, words_of
+from farflung.io.dates import DAY, looks_like_dates, read_dates, zone_offsets
 from farflung.io.numbers import (
     BOUND,
     SPAN,
@@ -49,7 +49,7 @@ class Survey:
 
     @cached_property
     def words(self) -> list[str]:
-        return re.findall(r"[a-z]+|\d+", re.sub(r"([a-z])([A-Z])", r"\1 \2", self.cells.name).lower())
+        return words_of(self.cells.name)
 
     @property
     def last_word(self) -> str:
@@ -161,7 +161,10 @@ class Survey:
             return bool(np.mean((values % 100 <= 31) & (values // 100 % 100 <= 12)) > 0.9)
         return bool(1e9 < median < 2.5e9 or 1e12 < median < 2.5e12)
 
-    def as_number(self, scale: str, spelling: Spelling, marks_elsewhere: set[str], comma_separated: bool) -> Column:
+    def as_number(
+        self, scale: str, spelling: Spelling, marks_elsewhere: set[str], comma_separated: bool, shared: set[float]
+    ) -> Column:
+        """`shared` are the values that lie far below the others in several columns."""
         readings, name = self.readings, self.cells.name
         assert readings is not None
         marks = {spelling.decimal} if spelling.decimal else self.decimal_marks() or marks_elsewhere
@@ -182,9 +185,10 @@ class Survey:
         ordered = np.sort(values[np.abs(values) <= 1e300])
         if not len(ordered):
             return Column(name, "empty")
-        missing = _missing_code(ordered) if scale == "robust" else []
+        scale = "robust" if scale == "learned" else scale
+        missing = [code for code in _far_below(ordered) if scale == "robust" and (code in shared or _is_nines(code))]
         if missing:
-            warn(f"{show_number(missing[0])} is taken to mean missing where it lies far below a column's other values")
+            warn(f"{show_number(missing[0])} in column {name!r} is taken to mean missing")
             ordered = ordered[ordered > missing[0]]
         centre, spread = centre_and_spread(ordered, scale)
         role = "constant" if ordered[0] == ordered[-1] else "number"
@@ -192,8 +196,26 @@ class Survey:
         median = float(np.median(ordered))
         bare = values[~in_percent(self.cells)]
         is_share = 2 * len(bare) > len(values) and not (np.abs(bare) > 1).any()
-        compress = scale == "robust"
-        return Number(name, role, centre, spread, median, compress, decimal, self.unit, missing, words, is_share)
+        return Number(
+            name,
+            role,
+            centre,
+            spread,
+            median,
+            compress=scale == "robust",
+            decimal=decimal,
+            unit=self.unit,
+            missing=missing,
+            strays=words,
+            is_share=is_share,
+            is_flag=bool(np.isin(ordered, (0, 1)).mean() > 0.99),
+        )
+
+    def far_below(self) -> list[float]:
+        """A value that might be a code for missing."""
+        assert self.readings is not None
+        values = self.readings.under("point")
+        return _far_below(np.sort(values[np.isfinite(values)])) if (values <= -9).any() else []
 
     def as_category(self, signatures: Array) -> Column:
         """Levels of equal count are ordered by their rows' `signatures`, which do not change with their names."""
@@ -214,6 +236,10 @@ class Survey:
         day_first, month_first = (np.count_nonzero(np.isnan(reading)) for reading in read_dates(self.cells)[:2])
         seen = None if day_first == month_first else "day-first" if day_first < month_first else "month-first"
         date = Date(self.cells.name, "date", order=spelling.dates or seen)
+        offsets = zone_offsets(self.cells)
+        if len(offsets := offsets[~np.isnan(offsets)]):
+            zones, counts = np.unique(offsets, return_counts=True)
+            date.zone = int(zones[counts.argmax()])
         seconds, _ = date.read(self.cells, spelling)
         seconds = np.sort(seconds[~np.isnan(seconds)])
         if not len(seconds):
@@ -228,8 +254,13 @@ class Survey:
         return date
 
 
-def _missing_code(ordered: Array) -> list[float]:
-    """A negative whole number, such as -999, that many rows share and that lies well below all others."""
+def _is_nines(value: float) -> bool:
+    """Such as -999, or the least integer of some width, which nobody measures."""
+    return bool(re.fullmatch(r"-9+[89]?|-32768|-2147483648", f"{value:.0f}"))
+
+
+def _far_below(ordered: Array) -> list[float]:
+    """A negative whole number that many rows share and that lies well below all others."""
     lowest = float(ordered[0])
     rest = ordered[ordered > lowest]
     if lowest > -9 or lowest % 1 or len(ordered) - len(rest) < max(10, len(ordered) / 100) or len(rest) < 10:

@@ -6,9 +6,9 @@ import numpy as np
 
 from farflung._util.arrays import Array
 
-Scale = Literal["robust", "standard", "minmax", "none"]
+Scale = Literal["learned", "robust", "standard", "minmax", "none"]
 SCALES = get_args(Scale)
-DEFAULT_SCALE: Scale = "robust"
+DEFAULT_SCALE: Scale = "learned"
 
 _WILD_GAP = 4
 

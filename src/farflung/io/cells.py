@@ -52,6 +52,10 @@ def name_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", tidy(name))
 
 
+def words_of(name: str) -> list[str]:
+    return re.findall(r"[a-z]+|\d+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower())
+
+
 def generated_name(place: int) -> str:
     return f"column_{place + 1}"
 

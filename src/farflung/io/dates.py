@@ -11,10 +11,20 @@ from farflung.io.cells import tidy_text
 DAY = 86_400
 
 _ISO = r"(?-u)^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:[0-5]\d$"
-_ZONE = r"z|utc|[a-z]{2,3}t|[+-]\d\d(?::?\d\d)?"
-_CLOCK = rf"(?-u)(?:^|[\st,]+)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*([ap]m)?\s*(?:{_ZONE})?$"
+_ZONE = r"z|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?|utc|[a-z]{2,3}t"
+_OFFSET = r"(?-u):\d\d(?:[.,]\d+)?\s*(?:[ap]m)?\s*(?:(?:utc|gmt)?([+-])(\d\d?):?(\d\d)?|([a-z]{1,4}))$"
+# Only names that mean one thing.
+_NAMED_ZONES = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
+_NAMED_ZONES |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+# Programs' spellings, put as a day, a space and a time with colons.
+_RESPELLINGS = (
+    (r"^(\d{4}[-/._]?\d\d[-/._]?\d\d)[-_t ](\d\d)[-.:_]?(\d\d)[-.:_]?(\d\d)", "$1 $2:$3:$4"),
+    (r"^(\d\d?[-/]?[a-z]{3}[-/]?\d{4}):(\d\d:)", "$1 $2"),
+    (r"^(.*?) (\d\d?:\d\d:\d\d(?: \S+)?) (\d{4})$", "$1 $3 $2"),
+)
+_CLOCK = rf"(?-u)(?:^|[\st,_@-]+)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*([ap]m)?\s*(?:{_ZONE})?$"
 _SHAPE = re.compile(
-    r"(?i)\d{1,2}:\d\d|\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d\d|"
+    r"(?i)\d{1,2}:\d\d|\d{4}([-/._])\d\d?\1\d\d?|^\d{8}[t_ -]\d{6}|\d\d?([-/.])\d\d?\2\d\d|"
     r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b\W*\d"
 )
 
@@ -24,6 +34,30 @@ def looks_like_dates(column: pl.Series) -> bool:
         return column.dtype != pl.Duration
     cells = tidy_text(column.drop_nulls().gather_every(1 + column.count() // 300)).drop_nulls()
     return sum(bool(_SHAPE.search(cell[:60])) for cell in cells) > len(cells) / 2
+
+
+def _respelled(column: pl.Series) -> pl.Series:
+    text = tidy_text(column)
+    if len(text) > 100 and not text.str.contains(r"[^\d/.-]|.{11}").any():  # days alone
+        return text
+    cell = pl.first()
+    for pattern, usual in _RESPELLINGS:
+        cell = cell.str.replace(pattern, usual)
+    return text.to_frame().select(cell).to_series()
+
+
+def zone_offsets(column: pl.Series) -> Array:
+    """How many seconds each cell's clock is ahead of UTC, or NaN if it does not say."""
+    if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
+        return _typed_seconds(column) - column.dt.epoch("ms").cast(pl.Float64).to_numpy() / 1e3
+    if column.dtype.is_temporal() or (column.dtype == pl.String and column.str.contains(_ISO).all()):
+        return np.full(len(column), np.nan)
+    cell, zone = pl.first(), pl.first().str.extract_groups(_OFFSET).struct
+    hours = zone[1].cast(pl.Float64) + zone[2].cast(pl.Float64).fill_null(0) / 60
+    named = zone[3].replace_strict(_NAMED_ZONES, default=None, return_dtype=pl.Float64)
+    since_1970 = pl.when(cell.str.contains(r"^\d{9,13}(\.\d+)?$")).then(0)
+    offsets = pl.coalesce(pl.when(zone[0] == "-").then(-hours).otherwise(hours), named, since_1970)
+    return _respelled(column).to_frame().select((offsets * 3600).round()).to_series().to_numpy()
 
 
 def read_dates(column: pl.Series) -> tuple[Array, Array, Array]:
@@ -41,14 +75,18 @@ def read_dates(column: pl.Series) -> tuple[Array, Array, Array]:
     hour = pl.when(clock[3].is_null()).then(hour).otherwise(hour % 12 + 12 * (clock[3] == "pm"))
     day = cell.str.replace(_CLOCK, "").str.replace(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+", "")
     parts = (
-        tidy_text(column)
+        _respelled(column)
         .to_frame("cell")
         .select(cell, day=day, time=(hour * 3600 + minute * 60 + second.fill_null(0)).fill_null(0))
     )
 
     days = parts["day"].drop_nulls().unique()
     plain = days.str.replace(r"(\d)(st|nd|rd|th)\b", "$1").str.replace(r"([a-z]{3})[a-z]+", "$1")
-    plain = plain.str.replace_all(r"[\s,/.-]+", " ").str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1 $2 $3")
+    plain = (
+        plain.str.replace_all(r"[\s,/._-]+", " ")
+        .str.replace(r"^(\d\d?)([a-z]{3})(\d+)$", "$1 $2 $3")
+        .str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1 $2 $3")
+    )
     plain = plain.str.replace(r"^(\w{1,3} \w{1,3}) ([0-4]\d)$", "$1 20$2").str.replace(
         r"^(\w{1,3} \w{1,3}) (\d\d)$", "$1 19$2"
     )

@@ -69,7 +69,16 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
     if column.dtype.kind == "M":
         has_zone = getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None)
         moments = column.dt.tz_localize(None) if has_zone else column
-        return pl.Series(name, moments.astype("datetime64[us]").to_numpy())
+        clock = pl.Series(name, moments.astype("datetime64[us]").to_numpy())
+        if not has_zone:
+            return clock
+        # As text, since polars does not know every zone that pandas does.
+        utc = pl.Series(column.dt.tz_convert("UTC").dt.tz_localize(None).astype("datetime64[us]").to_numpy())
+        ahead = (clock - utc).dt.total_minutes()
+        zones = {m: f"{'-' if m < 0 else '+'}{abs(m) // 60:02}:{abs(m) % 60:02}" for m in ahead.drop_nulls().unique()}
+        return clock.dt.to_string("%Y-%m-%d %H:%M:%S%.f") + ahead.replace_strict(
+            zones, default=None, return_dtype=pl.String
+        )
     if column.dtype.kind == "m":
         return pl.Series(name, column.dt.total_seconds().to_numpy())
     if column.dtype.kind in "iuf" and (column.dtype.kind == "f" or not column.hasnans):

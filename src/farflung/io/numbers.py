@@ -106,8 +106,6 @@ def looks_like_value(cell: str) -> bool:
 def show_number(value: float) -> str:
     if not 1e-4 <= abs(value) < 1e15:
         return f"{value + 0:.5g}"
-    if 1900 <= value <= 2100 and value % 1 == 0:  # it may well be a year
-        return f"{value:.0f}"
     if abs(value - round(value, 2)) < 1e-9 * abs(value):  # as it was probably written
         return f"{value:,.2f}".rstrip("0").rstrip(".")
     digits = max(0, 4 - math.floor(math.log10(abs(value))))

@@ -1,6 +1,6 @@
 """From any table to its ranked outliers, with a reason for each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from farflung.io.numbers import BOUND, read_numbers
 from farflung.io.source import Source
 from farflung.jobs.prepare import prepare
 from farflung.methods.base import Method, TopOutliers
+from farflung.methods.cut import TAIL_ROWS
 from farflung.model.reasons import Reason, explain, row_names
 from farflung.search import Searcher
 
@@ -29,6 +30,7 @@ class Findings:
     plan: Plan
     n_rows: int
     top: TopOutliers
+    highest: Array  # the listed rows' scores, and the next few
     k: int
     peers: list[Array]  # for each listed row, the rows that it was compared with, nearest first
     involved: Array  # the numbers of the listed rows and of their peers, rising
@@ -40,7 +42,8 @@ class Findings:
     @property
     def standing_out(self) -> int:
         """How many of the listed rows the automatic cut would flag."""
-        return int(np.count_nonzero(self.top.scores >= self.method.automatic_cut(self.sample_scores).lowest_flagged))
+        cut = self.method.automatic_cut(self.sample_scores, self.highest, self.n_rows)
+        return int(np.count_nonzero(self.top.scores >= cut.lowest_flagged))
 
     def places(self, rows: Array) -> Array:
         """Where some rows of the table are in `cells` and `numbers`."""
@@ -90,15 +93,23 @@ def _with_other_copies(index: Searcher, listed: Array, peers: list[Array]) -> li
     return peers
 
 
+def with_tail(method: Method, rows: int) -> tuple[int, Method]:
+    """How many rows to list, and the method that also finds the next few, to tell whether those stand out."""
+    listed = method.outliers_for(rows)
+    return listed, replace(method, n_outliers=min(listed + TAIL_ROWS, rows))
+
+
 def find(source: Source, choices: Choices, method: Method) -> Findings:
     plan, rows, (method,) = prepare(source, choices, method)
     index = method.index(rows)
-    ranking = method.ranking(index)
-    peers = _with_other_copies(index, ranking.top.indices, ranking.peers(rows[ranking.top.indices]))
-    involved = np.unique(np.concatenate([ranking.top.indices, *peers]))
+    listed, longer = with_tail(method, len(rows))
+    ranking = longer.ranking(index)
+    top, highest = ranking.top.first(listed), ranking.top.scores
+    peers = _with_other_copies(index, top.indices, ranking.peers(rows[top.indices]))
+    involved = np.unique(np.concatenate([top.indices, *peers]))
     sample = np.sort(np.random.default_rng(0).choice(len(rows), min(len(rows), SAMPLE_ROWS), replace=False))
-    top, k, sample_scores = ranking.top, ranking.k, ranking.score_rows(sample)
+    k, sample_scores = ranking.k, ranking.score_rows(sample)
     numbers, sampled = rows[involved], rows[sample]
     del rows, index, ranking  # reading the cells again takes memory too
     cells = source.take(involved)
-    return Findings(method, plan, len(source), top, k, peers, involved, cells, numbers, sampled, sample_scores)
+    return Findings(method, plan, len(source), top, highest, k, peers, involved, cells, numbers, sampled, sample_scores)

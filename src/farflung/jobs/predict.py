@@ -20,7 +20,7 @@ class Results:
 
     def of(self, cells: pl.DataFrame, verdicts: Verdicts, numbers: np.ndarray) -> Explained:
         flagged = np.flatnonzero(verdicts.flags)
-        reasons = self.model.reasons(cells, verdicts.rows, flagged)
+        reasons = self.model.reasons(cells, verdicts.rows, flagged, verdicts.spelling)
         why = pl.Series("why", dtype=pl.String).extend_constant(None, len(cells))
         if len(flagged):
             why.scatter(flagged, list(map(str, reasons)))

@@ -9,10 +9,11 @@ import polars as pl
 from farflung._util.arrays import Array
 from farflung._util.checks import require_two_rows
 from farflung._util.errors import InputError
+from farflung._util.threads import thread_count
 from farflung.encoding.choices import Choices
 from farflung.encoding.plan import Plan, as_names
 from farflung.io.cells import Spelling
-from farflung.io.source import Encode, Sample
+from farflung.io.source import Encode, Sample, Source
 from farflung.methods import method_named
 from farflung.methods.base import Method
 
@@ -37,10 +38,10 @@ def chosen_method(name: str, **settings: Any) -> Method:
     return kind(**settings)
 
 
-def plan_for(sample: Sample, choices: Choices) -> Plan:
+def plan_for(sample: Sample, choices: Choices, threads: int) -> Plan:
     require_two_rows(sample.n_rows)
     choices = replace(choices, categories=[*as_names(choices.categories), *sample.categories])
-    plan = Plan.make(sample.cells, choices, sample.n_rows, sample.traits.comma_separated)
+    plan = Plan.make(sample.cells, choices, sample.n_rows, sample.traits.comma_separated, threads)
     if sample.traits.may_lack_columns:
         plan.loose = [name for name in plan.names if _is_loose(sample.cells[name])]
     return plan
@@ -50,12 +51,14 @@ def _is_loose(cells: pl.Series) -> bool:
     return cells.has_nulls() or (cells.dtype == pl.String and cells.str.starts_with("[").any())
 
 
-def _encode(plan: Plan, spelling: Spelling, cells: pl.DataFrame, start: int) -> Array:
-    return plan.encode(cells, spelling, start)
+def _encode(plan: Plan, spelling: Spelling, threads: int, cells: pl.DataFrame, start: int) -> Array:
+    return plan.encode(cells, spelling, start, threads=threads)
 
 
 def prepare(table: Table[Numbers], choices: Choices, *methods: Method) -> tuple[Plan, Numbers, list[Method]]:
     """The table's plan, its rows as numbers, and the methods as they should run on those."""
-    plan = plan_for(table.sample(), choices)
-    numbers = table.numbers(partial(_encode, plan, choices.spelling), plan.width)
+    threads = thread_count(methods[0].n_jobs)
+    plan = plan_for(table.sample(), choices, threads)
+    threads = threads if isinstance(table, Source) else 1  # a cluster runs a task on each core
+    numbers = table.numbers(partial(_encode, plan, choices.spelling, threads), plan.width)
     return plan, numbers, [method.for_plan(bool(plan.weights)) for method in methods]

@@ -33,6 +33,11 @@ class TopOutliers:
         """From a ranking that ends with the last row tied with the n-th."""
         return TopOutliers(rows[:n].copy(), scores[:n].copy(), float(scores[n - 1]), len(rows) - n)
 
+    def first(self, n: int) -> "TopOutliers":
+        tied = int(np.count_nonzero(self.scores[n:] == self.scores[n - 1]))
+        beyond = self.n_tied if self.threshold == self.scores[n - 1] else 0
+        return TopOutliers(self.indices[:n], self.scores[:n], float(self.scores[n - 1]), tied + beyond)
+
 
 class Ranking(NamedTuple):
     top: TopOutliers
@@ -109,8 +114,8 @@ class Method(ABC):
     def is_automatic(self) -> bool:
         return self.n_outliers is None and self.contamination == "auto"
 
-    def automatic_cut(self, scores: Array) -> Cut:
-        return automatic_cut(scores)
+    def automatic_cut(self, scores: Array, highest: Array | None = None, rows: int | None = None) -> Cut:
+        return automatic_cut(scores, highest, rows)
 
     def outliers_for(self, rows: int) -> int:
         """How many of `rows` rows to flag."""

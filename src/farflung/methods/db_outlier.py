@@ -35,8 +35,10 @@ class DBOutlier(Method):
     def is_automatic(self) -> bool:
         return self.radius is not None or super().is_automatic
 
-    def automatic_cut(self, scores: Array) -> Cut:
-        return super().automatic_cut(scores) if self.radius is None else Cut(float(self.radius), strict=True)
+    def automatic_cut(self, scores: Array, highest: Array | None = None, rows: int | None = None) -> Cut:
+        if self.radius is None:
+            return super().automatic_cut(scores, highest, rows)
+        return Cut(float(self.radius), strict=True)
 
     def scorer(self, searcher: Searcher, learned: Learned) -> Scorer:
         return KNN(aggregate="kth").scorer(searcher, learned)

@@ -16,7 +16,6 @@ from farflung._util.arrays import Array, evenly_spaced
 from farflung._util.checks import check_choice, check_seed
 from farflung.encoding.scaling import tamed
 from farflung.methods.base import Learned, Method, Scorer, nearest_rows
-from farflung.methods.cut import Cut, automatic_cut
 from farflung.methods.graph import Graph
 from farflung.search import FromTable, KnnScore, MetricLike, Searcher, build_index, metric_for
 from farflung.search.tolerances import FLOAT64_UNDERFLOW
@@ -42,9 +41,6 @@ class Ensemble(Method):
         super().__post_init__()
         check_choice("rescale", self.rescale, (False, True))
         check_seed(self.random_state)
-
-    def automatic_cut(self, scores: Array) -> Cut:
-        return automatic_cut(scores, widest_margin=4.5)  # squashing leaves these scores a short tail
 
     def for_plan(self, is_weighted: bool) -> "Ensemble":
         return replace(self, rescale=False) if is_weighted else self

@@ -60,6 +60,7 @@ def save_model(model: Model, path: PathLike) -> None:
         "support": learned.support,
         **{f"by_column/{name}": values for name, values in learned.by_column.items()},
         "ids": None if model.ids is None else np.frombuffer(json.dumps(model.ids.to_list()).encode(), np.uint8),
+        **{f"plan/{name}": values for name, values in (model.plan.arrays() if model.plan else {}).items()},
         **{f"by_row/{name}": values for name, values in learned.by_row.items()},
     }
     with replacing(path) as stream:
@@ -131,20 +132,20 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     """Kernels do not check bounds, so nothing that they rely on is taken on trust."""
     method = method_named(header["method"])(**header["options"])
     rows = as_numbers(arrays["rows"])
-    by_row, by_column = (
+    by_row, by_column, of_plan = (
         {name.removeprefix(folder): array for name, array in arrays.items() if name.startswith(folder)}
-        for folder in ("by_row/", "by_column/")
+        for folder in ("by_row/", "by_column/", "plan/")
     )
     cut = Cut(float(header["threshold"]), bool(header["strict"]))
     facts = {name: float(value) for name, value in header["facts"].items()}
     scores, support = map(arrays.get, ("scores", "support"))
     learned = Learned(header["k"], cut, arrays["outliers"], scores, support, by_row, by_column, facts)
-    plan = None if header["plan"] is None else Plan.from_json(header["plan"])
+    plan = None if header["plan"] is None else Plan.from_json(header["plan"], of_plan)
     check_count("k", learned.k)
     check_count("n_trained", header["n_trained"])
     per_row = [*by_row.values(), *([] if learned.support is None else [learned.support])]
     width = plan.width if plan else len(header["columns"] or rows[0])
-    vectors = [array for name, array in arrays.items() if name != "rows"]
+    vectors = [array for name, array in arrays.items() if name != "rows" and not name.startswith("plan/")]
     numbers: list[Any] = [cut.threshold, *facts.values(), *vectors]
     if any(vector.ndim != 1 for vector in vectors):
         raise ValueError("it has an array of the wrong shape")

@@ -24,6 +24,7 @@ class Verdicts(NamedTuple):
     flags: Array
     p_values: Array
     p_is_bound: Array
+    spelling: Spelling | None  # how the cells were read
 
 
 @dataclass
@@ -61,8 +62,12 @@ class Model:
         return vars(replace(self))  # the index is quicker to build than to store
 
     @cached_property
+    def _threads(self) -> int:
+        return thread_count(self.method.n_jobs)
+
+    @cached_property
     def index(self) -> Searcher:
-        return build_index(self.rows, self.metric, thread_count(self.method.n_jobs))
+        return build_index(self.rows, self.metric, self._threads)
 
     @cached_property
     def _scorer(self) -> Scorer:
@@ -76,7 +81,7 @@ class Model:
     def numbers(self, table: Any) -> Array:
         """New rows as the model sees them. Columns are matched by name where both sides have names."""
         if self.plan:
-            return self.plan.encode(as_frame(table))
+            return self.plan.encode(as_frame(table), threads=self._threads)
         if self.columns and (names := column_names(table)) and names != self.columns:
             if missing := [name for name in self.columns if name not in names]:
                 raise InputError(f"the model needs the column {missing[0]!r}, and the table has {names}")
@@ -128,27 +133,29 @@ class Model:
         self, cells: pl.DataFrame, spelling: Spelling | None = None, first_row: int = 0, strict: bool = False
     ) -> Verdicts:
         """Score a batch of a file, a stream or a request."""
-        rows = self.table_plan.encode(cells, spelling, first_row, strict)
+        rows = self.table_plan.encode(cells, spelling, first_row, strict, self._threads)
         if len(cells) >= 1000 and not strict:
             for column in self.table_plan.select(cells):
                 if column.null_count() == len(column) and column.name not in self.table_plan.loose:
                     warn(f"column {column.name!r} is empty for a thousand rows or more, and counts as missing")
         with rows_from(first_row):
             scores = self._scores(rows)
-        return Verdicts(rows, scores, self.flags(scores), *self.p_values(scores))
+        return Verdicts(rows, scores, self.flags(scores), *self.p_values(scores), spelling)
 
     def columns_of(self, verdicts: Verdicts) -> dict[str, Array]:
         """What every front reports of a row."""
         columns = {"score": verdicts.scores, "outlier": verdicts.flags, "p_value": verdicts.p_values}
         return columns | {"p_is_bound": verdicts.p_is_bound} if self.learned.scores is None else columns
 
-    def reasons(self, cells: pl.DataFrame, rows: Array, chosen: Array, private: bool = False) -> list[Reason]:
+    def reasons(
+        self, cells: pl.DataFrame, rows: Array, chosen: Array, spelling: Spelling | None = None, private: bool = False
+    ) -> list[Reason]:
         """Why some rows of a batch, given as cells and as numbers, stand out. If `private`, no training row shows."""
         if not len(chosen):
             return []
         peers = self.method.peers(self.index, self.learned, rows[chosen])
         names = None if private else self._names
-        return explain(self.table_plan, cells[chosen], rows[chosen], self.rows, peers, names)
+        return explain(self.table_plan, cells[chosen], rows[chosen], self.rows, peers, names, spelling)
 
     def warm_up(self) -> None:
         """Build the index and load the kernels, so that the first real row is answered as quickly as any."""

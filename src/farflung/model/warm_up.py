@@ -1,7 +1,10 @@
 """Compiling every kernel at once, so that no later run has to."""
 
 import numpy as np
+import polars as pl
 
+from farflung.encoding.choices import Choices
+from farflung.encoding.plan import Plan
 from farflung.methods import METHODS
 from farflung.methods.knn import KNN
 from farflung.methods.local.ddpos import DDPOS
@@ -10,6 +13,7 @@ from farflung.model.model import Model
 
 
 def warm_up() -> None:
+    Plan.make(pl.DataFrame(dict.fromkeys("ab", np.sin(np.arange(200)))), Choices())  # related, so that trees are grown
     rows = np.random.default_rng(0).normal(size=(5000, 2))
     searcher = KNN(metric="cosine").index(rows)
     KNN().ranking(searcher)

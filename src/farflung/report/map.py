@@ -34,9 +34,10 @@ def _directions(rows: Array, n_sampled: int) -> Array:
 
 
 def _title(plan: Plan, direction: Array) -> str:
-    shares = np.add.reduceat(direction**2, [axes.start for _, axes in plan.used])
+    axes, owners = np.unique(plan.axis_names, return_inverse=True)
+    shares = np.bincount(owners, direction**2)
     leading = [place for place in np.argsort(-shares)[:2] if shares[place] > shares.max() / 4]
-    names = "<br>and ".join(plot_text(shown(plan.names[place], 20)) for place in leading)
+    names = "<br>and ".join(plot_text(shown(axes[place], 20)) for place in leading)
     share = shares[leading].sum()
     return names if share > 0.999 else f"mostly {names}" if share > 0.5 else f"partly {names}"
 

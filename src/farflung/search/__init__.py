@@ -1,10 +1,11 @@
 """Exact neighbour search. It knows nothing of any outlier method."""
 
 from farflung._util.arrays import Array
+from farflung._util.jit import inline, kernel, when_compiling
+from farflung._util.threads import in_chunks, thread_count
 from farflung.search.brute import BruteSearcher
 from farflung.search.distinct import DistinctRows
 from farflung.search.kernels.grouping import group_by
-from farflung.search.kernels.jit import inline, kernel, when_compiling
 from farflung.search.kernels.members import Members, measure_from, open_members
 from farflung.search.kernels.simd import unsigned
 from farflung.search.metrics import Metric, MetricLike, metric_for
@@ -12,7 +13,6 @@ from farflung.search.neighborhoods import Neighborhoods
 from farflung.search.pairs import measure_edges, members_of
 from farflung.search.queries import AtPositions, FromTable, KnnScore, Queries
 from farflung.search.searcher import Searcher
-from farflung.search.threads import in_chunks, thread_count
 from farflung.search.tolerances import TIE
 from farflung.search.tree.searcher import TreeSearcher
 

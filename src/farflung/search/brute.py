@@ -4,12 +4,12 @@ import numpy as np
 
 from farflung._util.arrays import Array, evenly_spaced
 from farflung._util.errors import InputError
+from farflung._util.threads import in_chunks
 from farflung.search.distinct import DistinctRows
 from farflung.search.kernels.rows import as_kernel_rows
 from farflung.search.neighborhoods import Neighborhoods, require_room_for_edges
 from farflung.search.queries import EVERY_ROW, AtPositions, Constraint, Queries, SearchSpec
 from farflung.search.searcher import Searcher
-from farflung.search.threads import in_chunks
 from farflung.search.tolerances import METRIC_ROUNDING, TIE
 from farflung.search.tree.build import grow_tree
 

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from farflung._util.arrays import Array
+from farflung._util.threads import in_chunks
 from farflung.search.kernels.simd import FLOATS
-from farflung.search.threads import in_chunks
 
 
 class DistinctRows:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array, ranges, require_memory
-from farflung.search.kernels.jit import inline, kernel
+from farflung._util.jit import inline, kernel
 from farflung.search.kernels.simd import unsigned
 from farflung.search.tolerances import TIE
 

@@ -28,7 +28,7 @@ def _json(schema: dict[str, Any]) -> dict[str, Any]:
 
 def predict_operation(plan: Plan, most_rows: int) -> dict[str, Any]:
     required = [name for name in plan.names if name not in plan.loose]
-    row = _object({column.name: {"type": _TYPES[column.kind]} for column, _ in plan.used}, required)
+    row = _object({column.name: {"type": _TYPES[column.kind]} for column in plan.compared}, required)
     rows = {"type": "array", "items": row, "maxItems": most_rows}
     results = {"type": "array", "items": _object(_RESULT, ["score", "outlier", "p_value"])}
     refusal = _json(_object({"detail": {"type": "string"}}, ["detail"]))

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array
-from farflung.search.kernels.jit import inline, kernel
+from farflung._util.jit import inline, kernel
+from farflung._util.threads import in_chunks
 from farflung.search.kernels.simd import first_bit, signed, unsigned, without_first_bit
-from farflung.search.threads import in_chunks
 
 
 class BitSets(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from farflung._util.arrays import Array
-from farflung.search.kernels.jit import inline
+from farflung._util.jit import inline
 from farflung.search.kernels.rows import KernelRows, are_copies, stored_values
 from farflung.search.kernels.simd import DOUBLES, load, reinterpret, repeat, signed, total, unsigned
 

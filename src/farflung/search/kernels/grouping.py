@@ -3,9 +3,9 @@
 import numpy as np
 
 from farflung._util.arrays import Array
-from farflung.search.kernels.jit import kernel
+from farflung._util.jit import kernel
+from farflung._util.threads import in_chunks
 from farflung.search.kernels.simd import unsigned
-from farflung.search.threads import in_chunks
 
 _NO_VALUES = np.empty(0, np.uint32)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array, aligned
-from farflung.search.kernels.jit import inline
+from farflung._util.jit import inline
 from farflung.search.kernels.rows import COSINE, EUCLIDEAN, KernelRows, add_gaps, coordinate
 from farflung.search.kernels.simd import DOUBLES, load, repeat, square_root, store, unsigned, where
 from farflung.search.neighborhoods import Neighborhoods

@@ -11,7 +11,8 @@ import numpy as np
 
 from farflung._util.arrays import Array
 from farflung._util.errors import RowError
-from farflung.search.kernels.jit import inline, kernel
+from farflung._util.jit import inline, kernel
+from farflung._util.threads import in_chunks
 from farflung.search.kernels.simd import (
     DOUBLES,
     Vec,
@@ -25,7 +26,6 @@ from farflung.search.kernels.simd import (
     total,
     unsigned,
 )
-from farflung.search.threads import in_chunks
 from farflung.search.tolerances import COSINE_NOISE, LEAST_SAFE_SQUARES, MOST_SAFE_SQUARES
 
 EUCLIDEAN, COSINE, MANHATTAN, CHEBYSHEV = range(4)

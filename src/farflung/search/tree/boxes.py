@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array, aligned
-from farflung.search.kernels.jit import inline, kernel
+from farflung._util.jit import inline, kernel
+from farflung._util.threads import in_chunks
 from farflung.search.kernels.rows import CHEBYSHEV, COSINE, EUCLIDEAN, KernelRows, add_gaps, coordinates
 from farflung.search.kernels.simd import DOUBLES, bits, higher_of, highest, load, lower_of, repeat, signed, store, total
-from farflung.search.threads import in_chunks
 from farflung.search.tolerances import FLOAT64_ROUNDINGS, FLOAT64_UNDERFLOW
 from farflung.search.tree.build import LEAF, Tree
 

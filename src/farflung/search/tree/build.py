@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array
+from farflung._util.jit import inline, kernel
+from farflung._util.threads import in_chunks
 from farflung.search.kernels.copies import drop_copies, hash_table
 from farflung.search.kernels.grouping import group_by
-from farflung.search.kernels.jit import inline, kernel
 from farflung.search.kernels.rows import KernelRows, coordinate, coordinates, grain_for
 from farflung.search.kernels.simd import DOUBLES, bits, first_bit, highest, lane, magnitude, repeat, signed, unsigned
-from farflung.search.threads import in_chunks
 
 LEAF = -1
 

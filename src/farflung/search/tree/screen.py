@@ -5,7 +5,7 @@ tile meets just those k, with nothing to select or sort.
 """
 
 from farflung._util.arrays import Array
-from farflung.search.kernels.jit import kernel
+from farflung._util.jit import kernel
 from farflung.search.kernels.rows import KernelRows
 from farflung.search.kernels.simd import higher_of, load, store
 from farflung.search.neighborhoods import Neighborhoods

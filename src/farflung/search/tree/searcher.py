@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 
 from farflung._util.arrays import Array, aligned, evenly_spaced
+from farflung._util.threads import in_chunks
 from farflung.search.distinct import DistinctRows
 from farflung.search.kernels.grouping import group_by
 from farflung.search.kernels.rows import KernelRows, as_kernel_rows
 from farflung.search.neighborhoods import Neighborhoods, require_room_for_edges
 from farflung.search.queries import ANY, EVERY_ROW, AtPositions, Constraint, FromTable, KnnScore, Queries, SearchSpec
 from farflung.search.searcher import Searcher
-from farflung.search.threads import in_chunks
 from farflung.search.tolerances import FLOAT32_ADDITION, MARGIN, TRUSTED
 from farflung.search.tree.boxes import TreeConstraint, bounding_boxes, highest_in_nodes, leaf_bounds
 from farflung.search.tree.build import LEAF, find_leaves, grow_tree

@@ -25,7 +25,8 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array, aligned, evenly_spaced
-from farflung.search.kernels.jit import inline, kernel
+from farflung._util.jit import inline, kernel
+from farflung._util.threads import in_chunks
 from farflung.search.kernels.rows import COSINE, EUCLIDEAN, MANHATTAN, KernelRows, coordinates
 from farflung.search.kernels.simd import (
     DOUBLES,
@@ -44,7 +45,6 @@ from farflung.search.kernels.simd import (
     store,
     total,
 )
-from farflung.search.threads import in_chunks
 from farflung.search.tolerances import (
     COSINE_NOISE,
     FLOAT32_ROUNDINGS,

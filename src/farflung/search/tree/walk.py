@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array, aligned
-from farflung.search.kernels.jit import inline, kernel
+from farflung._util.jit import inline, kernel
 from farflung.search.kernels.rows import COSINE, KernelRows, are_copies, coordinate
 from farflung.search.kernels.simd import (
     FLOATS,

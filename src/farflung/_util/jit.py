@@ -5,7 +5,9 @@ whose atomic operations would otherwise dominate the small inner functions.
 """
 
 import contextlib
+import functools
 import hashlib
+import inspect
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,28 +22,32 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel_sources() -> list[Path]:
-    """Every file that may hold a kernel, or a function or a constant that is compiled into one."""
-    package = Path(__file__).parents[2]
-    return sorted(source for folder in ("search", "methods") for source in (package / folder).rglob("*.py"))
+# The folders that hold kernels, and those whose source each one's kernels may call.
+_CALLED = {"search": ["search"], "methods": ["search", "methods"], "encoding/learned": ["encoding/learned"]}
+_PACKAGE = Path(__file__).parents[1]
 
 
-def _cache_folder() -> str:
+def kernel_sources(source: Path) -> list[Path]:
+    """Every file that may hold a function or a constant that is compiled into the kernels of one."""
+    (group,) = (called for folder, called in _CALLED.items() if source.is_relative_to(_PACKAGE / folder))
+    return [Path(__file__), *sorted(other for folder in group for other in (_PACKAGE / folder).rglob("*.py"))]
+
+
+@functools.cache
+def _cache_folder(folder: Path) -> str:
     """A folder named after the kernels' source, because Numba misses edits to a callee in another file."""
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
-    for source in kernel_sources():
+    for source in kernel_sources(folder):
         digest.update(source.read_bytes())
     root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("farflung")
     return os.path.join(root, digest.hexdigest()[:16])
 
 
-_CACHE_FOLDER = _cache_folder()
-
-
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep it on disk if any folder is writable."""
     compiled = numba.njit(**_OPTIONS)(function)
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
+    folder = _cache_folder(Path(inspect.getfile(function)).parent)
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
     with contextlib.suppress(RuntimeError):
         compiled.enable_caching()
     numba.config.CACHE_DIR = usual

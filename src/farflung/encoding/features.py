@@ -1,0 +1,43 @@
+"""Between a plan's columns and its learned space: which features the columns give, and their values."""
+
+import numpy as np
+
+from farflung._util.arrays import Array
+from farflung.encoding.columns import Category, Column, Date, Number, level_of
+from farflung.encoding.learned.layout import CLOCK, INSTANT, LEVEL, NUMBER
+from farflung.encoding.learned.learn import learn_space
+from farflung.encoding.learned.shapes import Feature
+from farflung.encoding.learned.space import Space
+from farflung.encoding.moving import horizon_of, latest_level
+
+
+def kinds_of(column: Column) -> list[int]:
+    if isinstance(column, Date):
+        return [INSTANT, CLOCK] if column.clock else [INSTANT]
+    return [LEVEL if isinstance(column, Category) else NUMBER]
+
+
+def feature_values(columns: list[Column], values: list[Array]) -> Array:
+    """From each column's values to a table with a column for each feature."""
+    parts = []
+    for column, own in zip(columns, values, strict=True):
+        parts += [own, column.hours(own)] if isinstance(column, Date) and column.clock else [own]
+    return np.array(parts, np.float64).T.copy()
+
+
+def space_for(columns: list[Column], values: list[Array], weights: dict[str, float], threads: int) -> Space:
+    """It also tells each category that moves on with time which level is its latest."""
+    dates = [own for column, own in zip(columns, values, strict=True) if isinstance(column, Date)][:2]
+    features = []
+    for column, own in zip(columns, values, strict=True):
+        weight = weights.get(column.name, 1.0)
+        if isinstance(column, Category):
+            column.latest = latest_level(column.name, list(map(level_of, column.levels[:20])), own, dates)
+            features.append(Feature(LEVEL, weight, counts=np.array(column.counts)))
+        elif isinstance(column, Date):
+            features.append(Feature(INSTANT, weight, window=(column.earliest, column.latest, column.spread)))
+            features += [Feature(CLOCK, weight)] * bool(column.clock)
+        else:
+            assert isinstance(column, Number)
+            features.append(Feature(NUMBER, weight, horizon=horizon_of(column.name, own, dates)))
+    return learn_space(features, feature_values(columns, values), threads)

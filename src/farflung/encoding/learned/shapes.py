@@ -1,0 +1,163 @@
+"""What can be learned of one feature alone: its shape, its usual values, and how rare each level and blank is."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from farflung._util.arrays import Array, evenly_spaced
+from farflung.encoding.learned.layout import (
+    CLOCK,
+    FEATURE,
+    INSTANT,
+    LEVEL,
+    LINEAR,
+    LOGARITHMIC,
+    MARK,
+    NONE,
+    NUMBER,
+    Layout,
+    Record,
+)
+from farflung.encoding.levels import level_codes, level_rarities
+from farflung.encoding.scaling import centre_and_spread
+
+_MOST_MARKS = 1024
+_MARKS_IN_ALL = 1 << 19
+_MOST_NAMES = 32
+_FEWEST_FOR_A_SHAPE = 11  # distinct values
+_FEWEST_OF_A_COMMON_LEVEL = 5
+_ROUNDING = 1e-12
+_SINGLE_ROUNDING = 2e-7
+_LARGEST = 1e300
+_WIDTHS = {NUMBER: 1, INSTANT: 0, CLOCK: 2}
+
+
+class Feature(NamedTuple):
+    """What a plan knows of a feature before the space is learned."""
+
+    kind: int
+    weight: float = 1.0
+    counts: Array | None = None  # of a category's levels, the most frequent first
+    window: tuple[float, float, float] | None = None  # an instant's earliest and latest ordinary value, and its unit
+    horizon: float | None = None  # if it moves on with time, how far it may go
+
+
+def quantiles(ordered: Array, *shares: float) -> Array:
+    """Values that the column really has."""
+    return ordered[np.round(np.array(shares) * (len(ordered) - 1)).astype(int)]
+
+
+def _noise(ordered: Array, middle: float) -> float:
+    """How far from the middle a value may lie by rounding alone."""
+    reach = max(middle - ordered[0], ordered[-1] - middle)
+    if middle:
+        return abs(middle) * (_SINGLE_ROUNDING if reach <= _ROUNDING * abs(middle) else _ROUNDING)
+    if not reach:
+        return _ROUNDING
+    # What is left of a difference that should be 0 is tiny, and has very few binary digits.
+    tiny = np.abs(ordered[slice(*np.searchsorted(ordered, [-_ROUNDING, _ROUNDING]))])
+    return float(tiny.max(initial=0)) if not (np.frexp(tiny)[0] * 2**12 % 1).any() else 0.0
+
+
+def _lopsidedness(ordered: Array) -> float:
+    low, middle, high = quantiles(ordered, 0.02, 0.5, 0.98)
+    return abs(high + low - 2 * middle) / (high - low or 1)
+
+
+def _learn_shape(record: Record, ordered: Array, distinct: int) -> None:
+    record["knee"] = 1.0
+    # One or two other values give no unit, and a column that had them should judge as one that had none.
+    if np.count_nonzero(ordered != record["usual"][1]) <= min(2, len(ordered) // 50):
+        return
+    record["unit"][LINEAR] = centre_and_spread(ordered - record["centre"][LINEAR], "robust")[1]
+    sizes = np.sort(np.abs(ordered[ordered != 0]))
+    is_positive = quantiles(ordered, 0.005)[0] > 0
+    knee = quantiles(sizes, 0.01)[0] / 1000 if is_positive else quantiles(sizes, 0.25)[0]
+    if is_positive and len(ordered) - len(sizes) > 2:  # small values were rounded to 0
+        knee = sizes[0]
+    if distinct < _FEWEST_FOR_A_SHAPE:
+        knee = min(1e4 * sizes[-1], _LARGEST)  # as good as linear
+    record["knee"] = knee = max(knee, sizes[-1] / _LARGEST, 1 / _LARGEST)
+    logarithms = np.arcsinh(ordered / knee)
+    record["centre"][LOGARITHMIC] = centre = math.asinh(record["usual"][1] / knee)
+    record["unit"][LOGARITHMIC] = centre_and_spread(logarithms - centre, "robust")[1]
+    # Far from 0 the logarithm is as good as linear too, and would only lose digits.
+    if distinct >= _FEWEST_FOR_A_SHAPE and record["unit"][LOGARITHMIC] > 0.01:
+        record["measure"] = LOGARITHMIC if _lopsidedness(logarithms) < _lopsidedness(ordered) else LINEAR
+        record["low_measure"] = LOGARITHMIC if is_positive else record["measure"]
+
+
+def _are_names(distinct: Array, counts: Array) -> bool:
+    """A few values that repeat and follow no scale, such as ports or status codes."""
+    is_common = counts >= max(5, counts.sum() / 50)
+    if len(distinct) > _MOST_NAMES or counts[is_common].sum() < 0.97 * counts.sum() or is_common.sum() < 2:
+        return False
+    common = distinct[is_common]
+    steps = np.diff(common)
+    return bool(np.mean(steps <= 1.01 * steps.min()) < 0.6 if len(steps) > 1 else common[0] > 0 and steps[0] > 1)
+
+
+def _learn_number(record: Record, feature: Feature, values: Array, most_marks: int) -> Array:
+    ordered = np.sort(values[np.abs(values) <= _LARGEST])
+    record["blank_rarity"] = math.log(len(values) / (np.count_nonzero(np.isnan(values)) or 0.5))
+    record["has_blanks"] = np.isnan(values).any()
+    middle = record["centre"][LINEAR] = quantiles(ordered, 0.5)[0]
+    record["noise"] = _noise(ordered, middle)
+    ordered[np.abs(ordered - middle) <= record["noise"]] = middle
+    record["usual"] = quantiles(ordered, 0.02, 0.5, 0.98)
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    distinct, counts = ordered[starts], np.diff(starts, append=len(ordered))
+    _learn_shape(record, ordered, len(distinct))
+    if feature.kind != NUMBER:
+        record["measure"] = record["low_measure"] = LINEAR
+    if feature.window is not None:
+        record["unit"][LINEAR] = feature.window[2]
+    if feature.horizon is not None:
+        # The future counts as a recent value, and not as the latest, where it would sit at the table's very edge.
+        latest = ordered[ordered <= feature.horizon].max(initial=middle)
+        record["future"] = latest, feature.horizon, min(quantiles(ordered, 0.9)[0], latest)
+
+    marks = np.zeros(len(distinct), MARK)
+    marks["value"], marks["rank"] = distinct, (starts + counts / 2) / len(ordered)
+    if feature.kind == NUMBER and feature.horizon is None and _are_names(distinct, counts):
+        *marks["rarity"], record["other_rarity"] = level_rarities(counts)
+    if len(marks) > most_marks:
+        marks = marks[np.unique(np.searchsorted(starts, evenly_spaced(len(ordered), most_marks), "right") - 1)]
+    return marks
+
+
+def _learn_levels(record: Record, counts: Array) -> tuple[Array, Array]:
+    """A mark for each level and one for unseen levels, and the plain coordinates of the common ones.
+
+    Rare and unseen levels share the origin, so that a new level is as ordinary as new levels were in training.
+    """
+    marks = np.zeros(len(counts) + 1, MARK)
+    marks["rarity"] = level_rarities(counts)
+    fewest = min(_FEWEST_OF_A_COMMON_LEVEL, max(2, counts.sum() // 100))
+    codes = level_codes(int(np.count_nonzero(counts >= fewest)))
+    record["common"], record["width"] = codes.shape
+    return marks, codes.ravel()
+
+
+def learn_features(features: list[Feature], values: Array) -> Layout:
+    """A space without relations, in which surprises are still bare deviations."""
+    records = np.zeros(len(features), FEATURE)
+    records["formula"] = records["forest"] = NONE
+    records["tails"][:, :, 1] = records["is_hashed"] = 1
+    most_marks = min(_MOST_MARKS, max(_MOST_NAMES, _MARKS_IN_ALL // len(features)))
+    marks, codes = [], []
+    for place, (record, feature) in enumerate(zip(records, features, strict=True)):
+        record["kind"], record["weight"] = feature.kind, feature.weight
+        if feature.kind == LEVEL:
+            assert feature.counts is not None
+            own_marks, own_codes = _learn_levels(record, feature.counts)
+        else:
+            record["width"] = _WIDTHS[feature.kind]
+            own_marks, own_codes = _learn_number(record, feature, values[:, place].copy(), most_marks), np.empty(0)
+        marks.append(own_marks)
+        codes.append(own_codes)
+    records["size"] = list(map(len, marks))
+    for field, sizes in (("start", records["size"]), ("axis", records["width"]), ("codes", list(map(len, codes)))):
+        records[field] = np.cumsum(sizes) - sizes
+    return Layout(records, np.concatenate(marks), np.concatenate(codes))

@@ -1,0 +1,100 @@
+"""In a learned space, what was expected of a row's odd cells, in words and in the table's own units."""
+
+import math
+
+import numpy as np
+import polars as pl
+
+from farflung._util.arrays import Array
+from farflung.encoding.columns import Category, Date, level_of, show_level, show_time
+from farflung.encoding.learned.blame import Culprit
+from farflung.encoding.learned.kernel import CAP
+from farflung.encoding.learned.layout import CLOCK, FOREST, FORMULA, INSTANT, LEVEL, LOGARITHMIC, NUMBER, RARITY
+from farflung.encoding.plan import Plan
+from farflung.io.cells import shorten
+
+_NAMED_INPUTS, _NAMED_LEVELS = 2, 3
+
+
+class Wording:
+    """For some rows, given as cells and as values."""
+
+    def __init__(self, plan: Plan, cells: list[pl.Series], values: Array) -> None:
+        assert plan.space is not None
+        self.plan, self.layout, self.cells, self.values = plan, plan.space.layout, cells, values
+        self.kinds = self.layout.features["kind"].tolist()
+
+    def name(self, feature: int) -> str:
+        return self.plan.names[self.plan.owners[feature]]
+
+    def own(self, row: int, feature: int) -> str:
+        """A cell as its owner would say it."""
+        owner, value = self.plan.owners[feature], self.values[row, feature]
+        if self.kinds[feature] == NUMBER and abs(value) < 1e15:
+            return self.plan.compared[owner].show(value)
+        cell = self.cells[owner][row]
+        if self.kinds[feature] == LEVEL:
+            return show_level(cell)
+        if not level_of(cell):
+            return "missing"
+        return f"missing ({shorten(cell)!r})" if math.isnan(value) else shorten(cell)
+
+    def roughly(self, feature: int, value: float) -> str:
+        """With no more digits than tell the column's values apart."""
+        column, record = self.plan.compared[self.plan.owners[feature]], self.layout.features[feature]
+        if self.kinds[feature] == CLOCK:
+            return show_time(value)
+        if self.kinds[feature] == NUMBER and value and record["usual"][2] > record["usual"][0]:
+            size = min(abs(value), 4 * (record["usual"][2] - record["usual"][0]))
+            marks = self.layout.marks["value"][record["start"] :][: min(record["size"], 50)]
+            digits = 2 - math.floor(math.log10(size))
+            value = round(value, digits if (marks % 1).any() else min(digits, 0)) + 0.0
+        return column.show(value)
+
+    def _usually(self, feature: int) -> str:
+        column, record = self.plan.compared[self.plan.owners[feature]], self.layout.features[feature]
+        if isinstance(column, Date) and self.kinds[feature] == INSTANT:
+            return " to ".join(column.usual)
+        if isinstance(column, Category):
+            count = int(record["common"])
+            shown = [column.show(level) for level in range(max(1, min(count, _NAMED_LEVELS)))]
+        elif record["other_rarity"]:
+            marks = np.sort(self.layout.marks[record["start"] :][: record["size"]], order="rarity")
+            common = marks["value"][marks["rarity"] < max(4, marks["rarity"][0] + 1)]
+            shown, count = list(map(column.show, np.sort(common[: 2 * _NAMED_LEVELS]))), len(common)
+        else:
+            return " to ".join(dict.fromkeys(self.roughly(feature, end) for end in record["usual"][::2].tolist()))
+        return ", ".join(shown) + " or others" * (count > len(shown))
+
+    def fault(self, row: int, culprit: Culprit) -> tuple[str, str]:
+        """A cell, and what was expected."""
+        feature, own = culprit.feature, self.own(row, culprit.feature)
+        column, value = self.plan.compared[self.plan.owners[feature]], self.values[row, feature]
+        if culprit.check in (FORMULA, FOREST):
+            given = [source for source in culprit.inputs if not math.isnan(self.values[row, source])]
+            context = {self.name(source): self.own(row, source) for source in given[:_NAMED_INPUTS]}
+            whom = " and ".join(f"{name} {cell}" for name, cell in context.items()) or "rows like it"
+            word = "usually" if isinstance(column, Category) else "about"
+            return own, f"{word} {self.roughly(feature, culprit.expected)} for {whom}"
+        if math.isnan(value):
+            return own, f"it is {'rarely' if self.layout.features[feature]['has_blanks'] else 'never'} blank"
+        if isinstance(column, Category) and culprit.check == RARITY and own != "missing":
+            own += " (rare)" if value < len(column.levels) else f" ({column.unseen})"
+        return own, f"usually {self._usually(feature)}"
+
+    def among(self, feature: int, points: Array) -> float:
+        """The middle value of some rows, read back from their coordinates. NaN if the cap hides it."""
+        record = self.layout.features[feature]
+        own = points[:, record["axis"] :][:, : record["width"]] / record["weight"]
+        if self.kinds[feature] == LEVEL:
+            codes = self.layout.codes[record["codes"] :][: record["common"] * record["width"]]
+            distinct, counts = np.unique(own, axis=0, return_counts=True)
+            gaps = np.abs(codes.reshape(-1, record["width"]) - distinct[counts.argmax()]).max(axis=1)
+            return float(gaps.argmin()) if gaps.min() < 1e-6 else math.nan
+        if self.kinds[feature] == CLOCK:
+            return math.atan2(*own.mean(axis=0)) * 12 / math.pi
+        middle, measure = np.sort(own[:, 0])[len(own) // 2], record["measure"]
+        if abs(middle) >= CAP * (1 - 1e-9):
+            return math.nan
+        value = record["centre"][measure] + middle * record["unit"][measure]
+        return float(np.sinh(value) * record["knee"] if measure == LOGARITHMIC else value)
