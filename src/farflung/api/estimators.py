@@ -367,12 +367,16 @@ class DDPOS(DDPOSParameters, Detector):
 
 
 class Ensemble(EnsembleParameters, Detector):
-    """Looks at several scales at once, and needs no tuning. Fewer than one training row in 100 usually scores above 1.
+    """Measures each row against a sample of the table, at a wide and a local scale, and needs no tuning.
+
+    It finds far rows, tight groups of look-alikes, and rows just outside a dense cluster, in linear time. Fewer than
+    one training row in 100 usually scores above 1.
 
     Parameters
     ----------
     n_neighbors : int, default 20
-        The k of the k nearest neighbours.
+        The local scale's neighbours in a sample of 1,024 rows. The wide scale takes four times as many, and a
+        smaller table gets the same shares.
     metric : str or callable, default "manhattan"
         Any of those of `Detector`.
     rescale : bool, default True
@@ -390,7 +394,7 @@ class Ensemble(EnsembleParameters, Detector):
     scores_ : ndarray of shape (n_samples,)
         The training rows' scores. `Detector` lists the other attributes.
     support_ : ndarray of shape (n_kept,)
-        The numbers of the kept rows.
+        The numbers of the sample's rows, at most 1,024, which are all that the model keeps.
 
     References
     ----------

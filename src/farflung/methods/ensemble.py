@@ -1,35 +1,34 @@
-"""A detector with nothing to tune, from distances to two samples of the table.
+"""A detector with nothing to tune: distances to one sample of the table, at two scales.
 
-The mean distance to the nearest few rows of a small sample looks at a wide scale, as in Sugiyama and Borgwardt
-(2013), so a tight group of look-alikes cannot hide itself. The sample leaves out the tenth of the rows that a first
-pass finds oddest. A larger sample gives each row a local ratio, as LOF does, and the very highest ratios lift a row
-to the top whatever its wide score. Samples have a fixed size, so the time is linear in the rows.
+The wide scale takes in about a twelfth of the sample's ordinary rows, much as the nearest row of a very small sample
+does in Sugiyama and Borgwardt (2013), so a tight group of look-alikes cannot hide itself. The local scale compares a
+row with its nearest rows, as LOF does. The sample has a fixed size, so the time is linear in the rows.
 """
 
+import math
 import sys
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from farflung._util.arrays import Array, evenly_spaced
 from farflung._util.checks import check_choice, check_seed
-from farflung.encoding.scaling import tamed
 from farflung.methods.base import Learned, Method, Scorer, nearest_rows
+from farflung.methods.cut import Cut
 from farflung.methods.graph import Graph
-from farflung.search import FromTable, KnnScore, MetricLike, Searcher, build_index, metric_for
+from farflung.search import DistinctRows, FromTable, KnnScore, MetricLike, Searcher, build_index, metric_for
 from farflung.search.tolerances import FLOAT64_UNDERFLOW
 
-_WIDE_ROWS = 1024
-_LOCAL_ROWS = 4096
-_LOCAL_K = 10
+_SAMPLE = 1024
+_ORDINARY = 0.9  # the share of the sample that the wide scale uses
+_WIDER = 4  # the wide scale has this many times the local one's neighbours
 _RESCALED = ("manhattan", "cityblock", "l1", "euclidean", "l2", "chebyshev")
 _ROWS_AT_ONCE = 1 << 18
 
 
 @dataclass(kw_only=True)
 class Ensemble(Method):
-    """Looks at several scales at once, and needs no tuning. Its default metric is Manhattan."""
+    """Looks at a wide and a local scale at once, and needs no tuning. Its default metric is Manhattan."""
 
     name = "ensemble"
 
@@ -45,47 +44,63 @@ class Ensemble(Method):
     def for_plan(self, is_weighted: bool) -> "Ensemble":
         return replace(self, rescale=False) if is_weighted else self
 
-    def learn(self, searcher: Searcher) -> Learned:
-        k = self.neighbors_for(len(searcher.rows))
-        rows, counts = searcher.rows.take(searcher.distinct.first, axis=0), searcher.distinct.counts
-        by_column = _scaling(searcher.rows) if self.rescale and self.metric in _RESCALED else {}
-        points = _rescaled(rows, by_column)
+    def automatic_cut(self, scores: Array) -> Cut:
+        """Rescaling shortens the scores' tail, so it is followed in equal steps, and not in equal ratios."""
+        if not (cut := super().automatic_cut(scores)).threshold:  # a table of copies, and a few rows that are not
+            return cut
+        ordered = np.sort(scores[scores > 0])
+        # The few scores above a wide gap would set a small table's percentiles.
+        few = np.arange(len(ordered) - min(10, len(ordered) // 4), len(ordered))
+        gross = few[(ordered[few] - ordered[0]) / 2.5 > ordered[few - 1] - ordered[0]]
+        low, high = np.quantile(ordered[: gross.min(initial=len(ordered))], [0.8, 0.95], method="lower")
+        steps = 5 + 20 / math.sqrt(len(ordered))
+        return Cut(float(high + steps * max(high - low, 0.03 * high)), strict=True)
 
-        # Evenly along a random direction: the samples follow the rows' values, and not their order.
+    def learn(self, searcher: Searcher) -> Learned:
+        k, distinct = self.neighbors_for(len(searcher.rows)), searcher.distinct
+        by_column = _scaling(searcher.rows) if self.rescale and self.metric in _RESCALED else {}
+        points = self.rescaled(searcher.rows.take(distinct.first, axis=0), by_column)
+        support = self._drawn(points, distinct)
+
+        sample = self.searcher_of(points[distinct.position[support]], searcher)
+        oddness = sample.knn_scores(FromTable(sample.rows), share_of(_WIDER * k, sample))
+        ordinary = oddness <= np.quantile(oddness, _ORDINARY, method="nearest")
+        distances, ratios = self._scales(sample, ordinary, k).measure(points)
+
+        unit = np.quantile(np.repeat(distances, distinct.counts), 0.995, method="lower") or distances.max() or 1.0
+        high_ratio = max(3.0, np.quantile(np.repeat(ratios, distinct.counts), 0.999))
+        facts = {"unit": float(unit), "high_ratio": float(high_ratio)}
+        learned = self._from_scores(searcher, k, _combined(distances, ratios, facts))
+        return replace(learned, support=support, by_row={"ordinary": ordinary}, by_column=by_column, facts=facts)
+
+    @staticmethod
+    def rescaled(rows: Array, by_column: dict[str, Array]) -> Array:
+        """Far cells grow as a square root: a heavy tail does not drown the other columns, and a wild cell tells."""
+        if not by_column:
+            return rows
+        with np.errstate(over="ignore"):
+            standard = np.clip((rows - by_column["centre"]) / by_column["spread"], -1e200, 1e200)
+        return standard / np.sqrt(1 + np.abs(standard))
+
+    def _drawn(self, points: Array, distinct: DistinctRows) -> Array:
+        """Row numbers, evenly along a random direction: the sample follows the rows' values, and not their order."""
         direction = np.random.default_rng(self.random_state).normal(size=points.shape[1])
         order = np.argsort(np.einsum("ij,j->i", points, direction))
-        local = _sample(order, counts[order], _LOCAL_ROWS)
-        first = _sample(order, counts[order], _WIDE_ROWS)
-        rough = self._index_of(points[first], searcher).knn_scores(FromTable(points), _wide_knn(k, len(first)))
-        usual = order[rough[order] <= np.quantile(rough[local], 0.9, method="higher")]
-        wide = _sample(usual, counts[usual], _WIDE_ROWS)
+        drawn = order[distinct.counts[order].cumsum().searchsorted(evenly_spaced(distinct.n_rows, _SAMPLE), "right")]
+        return distinct.rows_at(*np.unique(drawn, return_counts=True))[0]
 
-        chosen = [searcher.distinct.rows_at(*np.unique(sample, return_counts=True))[0] for sample in (wide, local)]
-        support = np.union1d(*chosen)
-        by_row = {"in_wide": np.isin(support, chosen[0]), "in_local": np.isin(support, chosen[1])}
-        samples = self._samples(searcher, searcher.rows[support], k, by_row, by_column)
-        distances, ratios = samples.measure(points)
-        # The score that a high local ratio is lifted to: within the top 1%, but not as far out as gross outliers.
-        high, higher = np.quantile(np.repeat(distances, counts), [0.99, 0.995], method="lower")
-        top = min(higher, 1.25 * high) or distances.max() or 1.0
-        facts = {"unit": float(top), "high_ratio": max(3.0, float(np.quantile(np.repeat(ratios, counts), 0.999)))}
-        learned = self._from_scores(searcher, k, _combined(distances, ratios, facts))
-        return replace(learned, support=support, by_row=by_row, by_column=by_column, facts=facts)
-
-    def _index_of(self, points: Array, table: Searcher) -> Searcher:
+    def searcher_of(self, points: Array, table: Searcher) -> Searcher:
         params = table.metric.params if self.metric == table.metric.name else self.metric_params
         return build_index(points, metric_for(self.metric, params, points), table.threads)
 
-    def _samples(
-        self, table: Searcher, kept: Array, k: int, by_row: dict[str, Array], by_column: dict[str, Array]
-    ) -> "_Samples":
-        points = _rescaled(kept, by_column)
-        wide, local = (self._index_of(points[by_row[name].astype(bool)], table) for name in ("in_wide", "in_local"))
-        return _Samples(wide, local, k)
+    def _scales(self, sample: Searcher, is_ordinary: Array, k: int) -> "Scales":
+        ordinary = self.searcher_of(sample.rows[is_ordinary], sample)
+        return Scales(ordinary, share_of(_WIDER * k, ordinary), sample, share_of(k, sample))
 
     def scorer(self, searcher: Searcher, learned: Learned) -> Scorer:
-        samples = self._samples(searcher, searcher.rows, learned.k, learned.by_row, learned.by_column)
-        return lambda rows, _: _combined(*samples.measure(_rescaled(rows, learned.by_column)), learned.facts)
+        sample = self.searcher_of(self.rescaled(searcher.rows, learned.by_column), searcher)
+        scales = self._scales(sample, learned.by_row["ordinary"].astype(bool), learned.k)
+        return lambda rows, _: _combined(*scales.measure(self.rescaled(rows, learned.by_column)), learned.facts)
 
     def score_graph(self, graph: Graph) -> Array:
         scores = self.learn(graph.searcher_for(self.name)).scores
@@ -93,75 +108,56 @@ class Ensemble(Method):
         return scores[graph.distinct.first]
 
     def peers(self, searcher: Searcher, learned: Learned, rows: Array) -> list[Array]:
-        """From the sample of ordinary rows, since a row's own neighbours may be the rest of its group."""
+        """From the sample's ordinary rows, since a row's own neighbours may be the rest of its group."""
         assert learned.support is not None
         numbers = learned.support if len(searcher.rows) > len(learned.support) else np.arange(len(searcher.rows))
-        numbers = numbers[learned.by_row["in_wide"].astype(bool)]
-        wide = self._index_of(_rescaled(searcher.rows[numbers], learned.by_column), searcher)
+        numbers = numbers[learned.by_row["ordinary"].astype(bool)]
+        ordinary = self.searcher_of(self.rescaled(searcher.rows[numbers], learned.by_column), searcher)
         k = min(learned.k, len(numbers) - 1)
-        return [numbers[some] for some in nearest_rows(wide, k, _rescaled(rows, learned.by_column))]
+        return [numbers[some] for some in nearest_rows(ordinary, k, self.rescaled(rows, learned.by_column))]
 
 
-class _Samples:
-    def __init__(self, wide: Searcher, local: Searcher, k: int) -> None:
-        self.wide, self.local = wide, local
-        self.wide_knn, self.local_k = _wide_knn(k, len(wide.rows)), min(_LOCAL_K, len(local.rows) // 2)
-        self.local_scores = local.knn_scores(local.all_positions(), KnnScore(self.local_k))
+class Scales:
+    """Measures rows at the wide scale against `ordinary`, and at the local one against `sample`."""
+
+    def __init__(self, ordinary: Searcher, wide: KnnScore, sample: Searcher, local: KnnScore) -> None:
+        self.ordinary, self.wide, self.sample, self.local = ordinary, wide, sample, local
+        self.local_scores = sample.knn_scores(sample.all_positions(), local)
         # Keeps ratios finite beside copies, and blind to gaps far smaller than the table's spread.
-        usual = np.sort(wide.knn_scores(wide.all_positions(), self.wide_knn)).mean() / self.wide_knn.k
-        self.floor = 0.01 * self.local_k * usual + FLOAT64_UNDERFLOW
+        usual = np.sort(ordinary.knn_scores(ordinary.all_positions(), wide)).mean() / wide.k
+        self.floor = 0.01 * local.k * usual + FLOAT64_UNDERFLOW
 
     def measure(self, points: Array) -> tuple[Array, Array]:
         """Each row's wide distance and its local ratio."""
         ratios = np.empty(len(points))
         for start in range(0, len(points), _ROWS_AT_ONCE):
-            for part in self.local.nearest(FromTable(points[start : start + _ROWS_AT_ONCE]), self.local_k):
-                theirs = part.means_at(self.local_scores) + self.floor
+            for part in self.sample.nearest(FromTable(points[start : start + _ROWS_AT_ONCE]), self.local.k):
+                own, theirs = part.knn_scores(self.local.k, kth=False), part.means_at(self.local_scores)
                 with np.errstate(over="ignore"):
-                    ratios[start + part.queries] = np.minimum(part.knn_scores(self.local_k, kth=False) / theirs, 1e30)
-        return self.wide.knn_scores(FromTable(points), self.wide_knn), ratios
+                    ratios[start + part.queries] = np.minimum(own / (theirs + self.floor), 1e30)
+        return self.ordinary.knn_scores(FromTable(points), self.wide), ratios
+
+
+def share_of(k: int, among: Searcher) -> KnnScore:
+    """k neighbours in a full sample, and the same share of a smaller one."""
+    rows = len(among.rows)
+    return KnnScore(min(max(round(k * rows / _SAMPLE), min(k, 5)), max(1, rows // 2)))
 
 
 def _combined(distances: Array, ratios: Array, facts: dict[str, float]) -> Array:
-    excess = ratios / facts["high_ratio"]
-    lifted = np.where(excess < 1, excess**8, 1 + np.log(np.maximum(excess, 1)) / 4)
+    """The higher of the two scales' scores. A ratio counts for little until it is high, and then grows slowly."""
     with np.errstate(over="ignore"):
-        return np.clip(distances / facts["unit"], lifted, sys.float_info.max)
-
-
-def _wide_knn(k: int, rows: int) -> KnnScore:
-    """The same share of a smaller sample."""
-    return KnnScore(min(max(round(k * rows / _WIDE_ROWS), min(k, 5)), max(1, rows // 2)))
-
-
-def _sample(positions: Array, counts: Array, size: int) -> Array:
-    ends = counts.cumsum()
-    return positions[np.searchsorted(ends, evenly_spaced(int(ends[-1]), size), "right")]
-
-
-def _squashed(values: Array, centre: Any, spread: Any, fence: Any) -> Array:
-    """Logarithmic in a column's tail, so that a heavy one does not drown the others, and linear again beyond it."""
-    with np.errstate(over="ignore"):
-        gaps = values - centre
-        beyond = np.clip((gaps - np.clip(gaps, -fence, fence)) / fence, -1e100, 1e100)
-        return np.arcsinh(np.clip(gaps / (3 * spread), -1e300, 1e300)) + beyond
+        excess = ratios / facts["high_ratio"]
+        return np.clip(distances / facts["unit"], np.minimum(excess**8, excess**0.25), sys.float_info.max)
 
 
 def _scaling(rows: Array) -> dict[str, Array]:
-    """Each column's median, where its tail ends, and its mean absolute deviation before and after squashing."""
-    scalings = []
-    for column in rows.T:
+    """Each column's median, and its standard deviation with wild values capped, so that they cannot flatten it."""
+    centres, spreads = np.empty(rows.shape[1]), np.ones(rows.shape[1])
+    for place, column in enumerate(rows.T):
         values = np.sort(column).astype(np.float64)
-        centre = np.median(values)
-        gaps = tamed(np.abs(values - centre))
-        spread = (gaps / len(values)).sum() or 1.0
-        fence = 3 * np.quantile(gaps[gaps > 0], 0.98, method="lower") if gaps.any() else 1.0
-        squashed = _squashed(np.clip(values, centre - fence, centre + fence), centre, spread, fence)
-        scalings.append((centre, spread, fence, np.abs(squashed - squashed.mean()).mean() or 1.0))
-    return dict(zip(("centre", "spread", "fence", "unit"), np.array(scalings).T.copy(), strict=True))
-
-
-def _rescaled(rows: Array, by_column: dict[str, Array]) -> Array:
-    if not by_column:
-        return rows
-    return _squashed(rows, by_column["centre"], by_column["spread"], by_column["fence"]) / by_column["unit"]
+        centres[place] = np.median(values)
+        if (gaps := values - centres[place]).any():
+            far = np.quantile(np.abs(gaps[gaps != 0]), 0.98, method="lower")
+            spreads[place] = far * (np.clip(gaps, -3 * far, 3 * far) / far).std() or far
+    return {"centre": centres, "spread": spreads}

@@ -18,13 +18,13 @@ from farflung._util.checks import as_numbers, check_count
 from farflung._util.errors import InputError, ModelFileError
 from farflung._util.files import PathLike, replacing
 from farflung.encoding.plan import Plan
-from farflung.methods import method_named
 from farflung.methods.base import Learned
 from farflung.methods.cut import Cut
+from farflung.model.migrations import migrate, saved_method, saved_name
 from farflung.model.model import Model
 from farflung.search import MetricLike, metric_for
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _SEAL = b"farflung sha256 "
 _DIGEST_LENGTH = 64
@@ -41,7 +41,7 @@ def save_model(model: Model, path: PathLike) -> None:
         options["random_state"] = None
     header = {
         "format_version": FORMAT_VERSION,
-        "method": model.method.name,
+        "method": saved_name(model.method),
         "options": options,
         "metric_params": model.metric.params,
         "k": learned.k,
@@ -112,13 +112,15 @@ def load_model(
                         f"{path} has format version {header['format_version']}, from a newer farflung. "
                         f"This one reads up to version {FORMAT_VERSION}; upgrade it."
                     )
+                arrays = dict(archive)
+                migrate(header, arrays, FORMAT_VERSION)
                 if header["options"]["metric"] is None and not callable(metric):
                     raise ModelFileError(
                         f"{path} was fitted with a metric function, which a model file cannot hold. "
                         "Load it in Python with farflung.load(path, metric=that_function)."
                     )
                 header["options"] |= {"metric": header["options"]["metric"] or metric, "n_jobs": n_jobs}
-                model = _assemble(header, dict(archive))
+                model = _assemble(header, arrays)
             if ready:
                 model.warm_up()
             return model
@@ -130,7 +132,7 @@ def load_model(
 
 def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     """Kernels do not check bounds, so nothing that they rely on is taken on trust."""
-    method = method_named(header["method"])(**header["options"])
+    method = saved_method(header["method"])(**header["options"])
     rows = as_numbers(arrays["rows"])
     by_row, by_column, of_plan = (
         {name.removeprefix(folder): array for name, array in arrays.items() if name.startswith(folder)}

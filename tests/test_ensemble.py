@@ -1,0 +1,96 @@
+"""The ensemble against its naive twin, and what it promises of any table."""
+
+import naive
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from tables import SHAPES, table
+
+import farflung
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:.*is too many for")
+
+
+def check(X, Q, k=20, metric="manhattan", rescale=True, seed=0):
+    model = farflung.Ensemble(k, metric=metric, rescale=rescale, random_state=seed).fit(X)
+    is_rescaled = rescale and metric not in ("cosine", "canberra")
+    expected, sample = naive.ensemble(np.vstack([X, Q]), X, model.n_neighbors_, metric, is_rescaled, seed)
+    assert_allclose(np.append(model.scores_, model.outlier_score(Q)), expected, rtol=1e-8)
+    assert sorted(X[model.support_].tolist()) == sorted(sample.tolist())
+
+
+@pytest.mark.parametrize("shape", ["gaussian", "heavy tails", "clusters", "one 1e30", "copies", "float32"])
+@pytest.mark.parametrize("rows", [3, 12, 200, 1300])
+def test_scores_are_the_naive_ones(shape, rows):
+    check(table(shape, max(rows, 12 * (shape == "copies")), 3), table(shape, 20, 3, seed=1))
+
+
+@pytest.mark.parametrize("metric", ["manhattan", "euclidean", "chebyshev", "cosine", "canberra"])
+@pytest.mark.parametrize(("k", "rescale", "seed"), [(1, True, 1), (50, False, 2)])
+def test_every_option_counts_as_defined(metric, k, rescale, seed):
+    check(table("gaussian", 300, 4) * [1, 2, 3, 4], table("gaussian", 20, 4, seed=1), k, metric, rescale, seed)
+
+
+def test_tied_neighbours_all_count():
+    check(table("grid", 1200, 3), table("grid", 20, 3, seed=1) + 1, rescale=False)
+
+
+@settings(max_examples=60)
+@given(st.sampled_from(sorted(SHAPES)), st.integers(2, 1500), st.integers(1, 6), st.booleans(), st.integers(0, 99))
+def test_a_score_depends_on_neither_the_order_of_the_rows_nor_the_batch(shape, rows, columns, rescale, seed):
+    X, order = table(shape, rows, columns, seed), np.random.default_rng(seed).permutation(rows)
+    model, shuffled = (farflung.Ensemble(rescale=rescale).fit(some) for some in (X, X[order]))
+    assert np.isfinite(model.scores_).all()
+    assert len(model.support_) == min(rows, 1024)
+    assert_array_equal(shuffled.scores_, model.scores_[order])
+    assert_array_equal(model.outlier_score(X[order[:7]]), model.scores_[order[:7]])
+
+
+@pytest.mark.parametrize("unit", [1e-150, -3, 1e150])
+def test_no_unit_matters(unit):
+    X = table("heavy tails", 600, 3)
+    assert_allclose(farflung.Ensemble().fit(X * [1, unit, 1]).scores_, farflung.Ensemble().fit(X).scores_, rtol=1e-8)
+
+
+def test_a_wild_cell_stands_out_and_does_not_flatten_its_column():
+    X = table("gaussian", 3000, 16)
+    X[:2, 0] = 1e12, 40
+    assert farflung.Ensemble(contamination="auto").fit(X).outliers_.tolist() == [0, 1]
+
+
+def test_a_change_in_a_constant_column_is_flagged():
+    X = np.column_stack([table("gaussian", 500, 2), np.full(500, 7.0)])
+    assert farflung.Ensemble().fit(X).predict([[0, 0, 7], [0, 0, 70]]).tolist() == [1, -1]
+
+
+@pytest.mark.parametrize("odd", [0, 3])
+def test_among_copies_only_the_other_rows_stand_out(odd):
+    X = np.vstack([table("gaussian", odd, 2), np.ones((2000, 2))])
+    assert sorted(farflung.Ensemble(contamination="auto").fit(X).outliers_) == list(range(odd))
+
+
+@pytest.mark.parametrize(("rows", "far"), [(15, 1), (60, 4), (100, 10)])
+def test_gross_outliers_do_not_hide_each_other_in_a_small_table(rows, far):
+    X = np.vstack([100 * np.eye(10)[:far], table("gaussian", rows - far, 10)])
+    assert set(farflung.Ensemble(contamination="auto").fit(X).outliers_) == set(range(far))
+
+
+@pytest.mark.parametrize("columns", [2, 8])
+def test_nothing_stands_out_in_noise(columns):
+    model = farflung.Ensemble(contamination="auto").fit(table("gaussian", 100_000, columns))
+    assert len(model.outliers_) == 0
+    assert np.mean(model.scores_ > 1) < 0.01
+
+
+def test_a_group_of_look_alikes_is_found_and_explained_by_ordinary_rows():
+    X = table("gaussian", 3000, 3)
+    X[:60] = X[:60] / 100 + [0, 9, 0]
+    frame = pl.DataFrame(X, schema=["a", "b", "c"])
+    found, model = farflung.detect(frame, 60, method="ensemble"), farflung.fit(frame, "ensemble")
+    assert (found["b"] > 8).all()
+    assert all(why.startswith("b ") for why in [*found["why"], *model.explain(frame[:60])])
+    labelled = frame.with_columns(odd=pl.col("b") > 8)
+    assert farflung.evaluate(labelled, "odd", ["ensemble"], [20]).table["roc_auc"].to_list() == [1]
