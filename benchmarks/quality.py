@@ -2,58 +2,78 @@
 
 import argparse
 import warnings
+from functools import partial
 from pathlib import Path
 
 from harness import print_header, print_row
 
 # isort: split
 import numpy as np
+from labelled_tables import labelled_tables
 from pyod.models.ecod import ECOD
 from pyod.models.knn import KNN as PyodKNN
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import farflung
 
-ROWS = 10_000
-OURS = ["KNN", "DBOutlier", "LOF", "INFLO", "LDOF", "COF", "RDOS", "DDPOS"]
+OTHERS = ["DBOutlier", "LOF", "INFLO", "LDOF", "COF", "RDOS", "DDPOS", "SolvingSet"]
+MEASURES = [f"{fit}: {name}" for fit in ("contaminated", "clean fit") for name in ("ROC AUC", "average precision")]
+
+
+def scikit(model, training, fresh):
+    return -model.fit(training).score_samples(training if fresh is None else fresh)
+
+
+def encoded(method, training, fresh, **options):
+    return scikit(make_pipeline(farflung.TableEncoder(**options), getattr(farflung, method)()), training, fresh)
+
+
+def pyod(method, training, fresh):
+    scaler = StandardScaler().fit(training)
+    model = method().fit(scaler.transform(training))
+    return model.decision_scores_ if fresh is None else model.decision_function(scaler.transform(fresh))
+
+
+# Each scores the fresh rows, or with None the training rows.
+CONTENDERS = {
+    "Isolation Forest": partial(scikit, IsolationForest(random_state=0)),
+    "Ensemble": partial(scikit, farflung.Ensemble()),
+    "KNN, the default for a table": partial(encoded, "KNN"),
+    "ECOD": partial(pyod, ECOD),
+    "PyOD's KNN, standardised": partial(pyod, PyodKNN),
+    **{name: partial(encoded, name) for name in OTHERS},
+    **{
+        f'KNN, scale="{scale}"': partial(encoded, "KNN", scale=scale)
+        for scale in ("robust", "standard", "minmax", "none")
+    },
+}
+
+
+def measured(score, table):
+    """ROC AUC and average precision: fitted on the whole table, and fitted on half of its normal rows."""
+    normal = np.flatnonzero(~table.y)
+    is_fresh = ~np.isin(np.arange(len(table.y)), normal[: len(normal) // 2])
+    runs = (table.y, score(table.X, None)), (table.y[is_fresh], score(table.X[~is_fresh], table.X[is_fresh]))
+    return [measure(*run) for run in runs for measure in (roc_auc_score, average_precision_score)]
+
+
+def rankings(folder, contenders, parts):
+    tables = labelled_tables(folder)
+    for part in parts:
+        chosen = [table for table in tables if table.is_open == (part == "open")]
+        print_header(f"mean over {len(chosen)} tables, {part}", *MEASURES)
+        for name in contenders:
+            means = np.mean([measured(CONTENDERS[name], table) for table in chosen], axis=0)
+            print_row(name, *(f"{mean:.3f}" for mean in means))
 
 
 def shuffled(path):
     table = np.load(path)
     order = np.random.default_rng(0).permutation(len(table["y"]))
     return table["X"][order].astype(float), table["y"][order]
-
-
-def scaled(X, scale="robust"):
-    return farflung.TableEncoder(scale=scale).fit_transform(X)
-
-
-def rankings(folder):
-    contenders = {
-        "Ensemble": lambda X: farflung.Ensemble().fit(X).scores_,
-        "Isolation Forest": lambda X: -IsolationForest(random_state=0).fit(X).score_samples(X),
-        "ECOD": lambda X: ECOD().fit(X).decision_scores_,
-        "PyOD's KNN, standardised": lambda X: PyodKNN().fit(StandardScaler().fit_transform(X)).decision_scores_,
-        **{name: lambda X, name=name: getattr(farflung, name)().fit(scaled(X)).scores_ for name in OURS},
-        "SolvingSet": lambda X: farflung.SolvingSet().fit(scaled(X)).outlier_score(scaled(X)),
-        **{
-            f'KNN, scale="{scale}"': lambda X, scale=scale: farflung.KNN().fit(scaled(X, scale)).scores_
-            for scale in ("standard", "minmax", "none")
-        },
-    }
-    tables = [(X[:ROWS], y[:ROWS]) for X, y in map(shuffled, sorted(folder.glob("adbench/*.npz")))]
-    print_header(f"mean over {len(tables)} tables", "ROC AUC", "average precision")
-    for name, score in contenders.items():
-        scored = [(y, score(X)) for X, y in tables]
-        print_row(
-            name,
-            *(
-                f"{np.mean([measure(*pair) for pair in scored]):.3f}"
-                for measure in (roc_auc_score, average_precision_score)
-            ),
-        )
 
 
 def calibration(folder):
@@ -83,6 +103,10 @@ def calibration(folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of public tables")
+    parser.add_argument("--only", nargs="+", choices=CONTENDERS, metavar="NAME", help="rank with these, and stop")
+    parser.add_argument("--open", action="store_true", help="leave out the tables set aside, as a design should")
+    arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    for part in (rankings, calibration):
-        part(parser.parse_args().data)
+    rankings(arguments.data, arguments.only or CONTENDERS, ["open"] if arguments.open else ["open", "aside"])
+    if not arguments.only:
+        calibration(arguments.data)
