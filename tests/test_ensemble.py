@@ -87,10 +87,10 @@ def test_nothing_stands_out_in_noise(columns):
 
 def test_a_group_of_look_alikes_is_found_and_explained_by_ordinary_rows():
     X = table("gaussian", 3000, 3)
-    X[:60] = X[:60] / 100 + [0, 9, 0]
+    X[:90] = X[:90] / 100 + [0, 9, 0]
     frame = pl.DataFrame(X, schema=["a", "b", "c"])
-    found, model = farflung.detect(frame, 60, method="ensemble"), farflung.fit(frame, "ensemble")
+    found, model = farflung.detect(frame, 90, method="ensemble"), farflung.fit(frame, "ensemble")
     assert (found["b"] > 8).all()
-    assert all(why.startswith("b ") for why in [*found["why"], *model.explain(frame[:60])])
+    assert all(why.startswith("b ") for why in [*found["why"], *model.explain(frame[:90])])
     labelled = frame.with_columns(odd=pl.col("b") > 8)
     assert farflung.evaluate(labelled, "odd", ["ensemble"], [20]).table["roc_auc"].to_list() == [1]
