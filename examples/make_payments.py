@@ -9,10 +9,12 @@ import polars as pl
 
 def payments(first: int, count: int, random: np.random.Generator) -> pl.DataFrame:
     items = random.poisson(2, count) + 1
+    amounts = (items * random.lognormal(3, 0.3, count)).round(2)
     return pl.DataFrame(
         {
             "payment_id": [f"P{number:06}" for number in range(first, first + count)],
-            "amount": (items * random.lognormal(3, 0.3, count)).round(2),
+            "amount": amounts,
+            "tax": (amounts * 0.2).round(2),
             "items": items,
             "hour": random.normal(14, 3, count).clip(6, 23).round(1),
             "km_from_home": random.gamma(2, 4, count).round(1),
@@ -24,10 +26,11 @@ def payments(first: int, count: int, random: np.random.Generator) -> pl.DataFram
 def main(folder: Path) -> None:
     random = np.random.default_rng(0)
     history, today = payments(1, 200_000, random), payments(200_001, 8, random)
-    history[1041, "amount"] = 9400.0
+    history[1041, "amount"], history[1041, "tax"] = 9400.0, 1880.0
+    history[120_400, "tax"] = 21.5  # an ordinary tax, but not on this amount
     history[77_310, "km_from_home"] = 2150.0
     history[150_206, "channel"] = "fax"
-    today[2, "amount"] = 1200.0
+    today[2, "amount"], today[2, "tax"] = 1200.0, 240.0
     folder.mkdir(parents=True, exist_ok=True)
     history.write_csv(folder / "payments.csv")
     today.write_csv(folder / "today.csv")

@@ -61,4 +61,4 @@ def prepare(table: Table[Numbers], choices: Choices, *methods: Method) -> tuple[
     plan = plan_for(table.sample(), choices, threads)
     threads = threads if isinstance(table, Source) else 1  # a cluster runs a task on each core
     numbers = table.numbers(partial(_encode, plan, choices.spelling, threads), plan.width)
-    return plan, numbers, [method.for_plan(bool(plan.weights)) for method in methods]
+    return plan, numbers, [method.for_plan(bool(plan.weights) or plan.space is not None) for method in methods]

@@ -93,8 +93,8 @@ class Method(ABC):
             raise InputError(f"`metric_params` must be a dict; got {self.metric_params!r}")
         thread_count(self.n_jobs)
 
-    def for_plan(self, is_weighted: bool) -> Self:
-        """The method as it should run on a table that a plan has scaled, and perhaps weighted."""
+    def for_plan(self, is_final: bool) -> Self:
+        """The method as it should run on a table that a plan has scaled. A learned or weighted scale `is_final`."""
         return self
 
     def index(self, rows: Array) -> Searcher:

@@ -41,12 +41,14 @@ class Ensemble(Method):
         check_choice("rescale", self.rescale, (False, True))
         check_seed(self.random_state)
 
-    def for_plan(self, is_weighted: bool) -> "Ensemble":
-        return replace(self, rescale=False) if is_weighted else self
+    def for_plan(self, is_final: bool) -> "Ensemble":
+        return replace(self, rescale=False) if is_final else self
 
-    def automatic_cut(self, scores: Array) -> Cut:
+    def automatic_cut(self, scores: Array, highest: Array | None = None, rows: int | None = None) -> Cut:
         """Rescaling shortens the scores' tail, so it is followed in equal steps, and not in equal ratios."""
-        if not (cut := super().automatic_cut(scores)).threshold:  # a table of copies, and a few rows that are not
+        if not (
+            cut := super().automatic_cut(scores, highest, rows)
+        ).threshold:  # a table of copies, and a few rows that are not
             return cut
         ordered = np.sort(scores[scores > 0])
         # The few scores above a wide gap would set a small table's percentiles.
