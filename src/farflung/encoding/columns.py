@@ -185,7 +185,7 @@ class Category(Column):
     levels: list[str] = field(default_factory=list)  # as written, the most frequent first
     counts: list[int] = field(default_factory=list)
     sampled: bool = False  # from part of the training table, whose rarest levels may be absent
-    latest: int | None = None  # if it moves on with time, the level that stands in for later ones
+    moves_on: bool = False  # with time, so that new levels of the same pattern are no news
 
     kind = "category"
 
@@ -204,13 +204,13 @@ class Category(Column):
         return {number: place for number, place in numbered if number is not None}
 
     def _place(self, cell: object) -> int:
-        """An unseen level comes after all the others."""
+        """An unseen level comes after all the others, and a later one of a category that moves on after that."""
         level = level_of(cell)
         place = self._places.get(level)
         if place is None and (number := _as_number(level)) is not None:
             place = self._places_by_number.get(number)
-        if place is None and self.latest is not None and pattern_of(level) == pattern_of(level_of(self.levels[0])):
-            place = self.latest
+        if place is None and self.moves_on and pattern_of(level) == pattern_of(level_of(self.levels[0])):
+            place = len(self.levels) + 1
         return len(self.levels) if place is None else place
 
     @cached_property

@@ -8,7 +8,7 @@ from farflung.encoding.learned.layout import CLOCK, INSTANT, LEVEL, NUMBER
 from farflung.encoding.learned.learn import learn_space
 from farflung.encoding.learned.shapes import Feature
 from farflung.encoding.learned.space import Space
-from farflung.encoding.moving import horizon_of, latest_level
+from farflung.encoding.moving import horizon_of, latest_level, turnover_of
 
 
 def kinds_of(column: Column) -> list[int]:
@@ -26,14 +26,16 @@ def feature_values(columns: list[Column], values: list[Array]) -> Array:
 
 
 def space_for(columns: list[Column], values: list[Array], weights: dict[str, float], threads: int) -> Space:
-    """It also tells each category that moves on with time which level is its latest."""
+    """It also tells each category whether it moves on with time."""
     dates = [own for column, own in zip(columns, values, strict=True) if isinstance(column, Date)][:2]
     features = []
     for column, own in zip(columns, values, strict=True):
         weight = weights.get(column.name, 1.0)
         if isinstance(column, Category):
-            column.latest = latest_level(column.name, list(map(level_of, column.levels[:20])), own, dates)
-            features.append(Feature(LEVEL, weight, counts=np.array(column.counts)))
+            latest = latest_level(column.name, list(map(level_of, column.levels[:20])), own, dates)
+            column.moves_on = latest is not None
+            turnover = 0.0 if column.moves_on else turnover_of(column.levels, own, dates)
+            features.append(Feature(LEVEL, weight, counts=np.array(column.counts), latest=latest, turnover=turnover))
         elif isinstance(column, Date):
             features.append(Feature(INSTANT, weight, window=(column.earliest, column.latest, column.spread)))
             features += [Feature(CLOCK, weight)] * bool(column.clock)

@@ -14,6 +14,7 @@ _CYCLES = {"quarter": (4,), "qtr": (4,), "month": (12,), "week": (53,), "day": (
 _MONTH = r"(?<![a-z])(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:[a-z]*(?:ary|ch|il|e|y|ust|ber))?(?![a-z])"
 _PERIOD = re.compile(rf"{_MONTH}|(?<!\d)(?:19|20)\d\d(?!\d)|^(?:fy|q|w|wk|week) ?\d")
 _COMPARED_ROWS = 2000
+_FEWEST_PASSING_LEVELS = 20
 
 
 def _calendar_word(name: str) -> str | None:
@@ -46,7 +47,7 @@ def _rises(values: Array, steadily: bool) -> bool:
         return False
     fit = np.corrcoef(tamed / np.abs(tamed).max(), np.arange(len(values)))[0, 1]
     if steadily:
-        return bool(never_falls and fit > 0.995 and len(np.unique(tamed)) > 12)
+        return bool(never_falls and fit > 0.99 and len(np.unique(tamed)) > 12)
     return bool(fit > (0.5 if never_falls else 0.98))
 
 
@@ -69,6 +70,27 @@ def horizon_of(name: str, values: Array, dates: list[Array]) -> float | None:
     if _rises(known, steadily=True) or any(_rises(_in_order_of(date, values), steadily=False) for date in dates):
         return last + _SPANS_AHEAD * (last - first)
     return None
+
+
+def turnover_of(levels: list[str], places: Array, dates: list[Array]) -> float:
+    """The share of the last quarter's rows whose level is new, where levels come and go, as orders and sessions do.
+
+    Without a date the rows' order stands for time, unless the table was sorted by the levels' names.
+    """
+    if len(levels) < _FEWEST_PASSING_LEVELS:
+        return 0.0
+    if dates:
+        places = places[np.argsort(dates[0], kind="stable")]
+    else:
+        arrivals = [levels[place].casefold() for place in places[np.sort(np.unique(places, return_index=True)[1])]]
+        is_sorted = sum(map(str.__le__, arrivals, arrivals[1:])) > 0.9 * len(arrivals)
+        if is_sorted and not all(re.search(r"\d", name) for name in arrivals[:20]):
+            return 0.0
+    earlier, later = np.split(places, [len(places) * 3 // 4])
+    counts = np.bincount(places)
+    share = float(np.mean(np.bincount(earlier, minlength=len(counts))[later] == 0))
+    by_chance = (counts * 0.25 ** (counts - 1.0)).sum() / len(places)  # were the rows shuffled
+    return share if share > 2 * by_chance + 0.03 else 0.0
 
 
 def pattern_of(level: str) -> str:

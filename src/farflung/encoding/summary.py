@@ -52,7 +52,7 @@ def _learned(columns: list[Column], space: Space, owners: list[str]) -> dict[str
                 count for level, count in zip(column.levels[:100], column.counts, strict=False) if not level_of(level)
             )
             blanks[shorten(column.name)] = sum(missing) / sum(column.counts)
-            moving += [shorten(column.name)] * (column.latest is not None)
+            moving += [shorten(column.name)] * column.moves_on
     return {
         "relations": _relations(space, names),
         "often blank": ", ".join(f"{name} ({share:.0%})" for name, share in blanks.items() if share >= _OFTEN),

@@ -51,19 +51,28 @@ class Wording:
             value = round(value, digits if (marks % 1).any() else min(digits, 0)) + 0.0
         return column.show(value)
 
-    def _usually(self, feature: int) -> str:
+    def _range_without(self, feature: int, own: float) -> list[float]:
+        """Where nearly all values lie, or most, if the row's own is among the former."""
+        record = self.layout.features[feature]
+        ends, marks = record["usual"][::2], self.layout.marks[record["start"] :][: record["size"]]
+        for share in (0.1, 0.25, 0.5):
+            if ends[0] <= own <= ends[1]:
+                ends = marks["value"][np.abs(marks["rank"][:, None] - [share, 1 - share]).argmin(axis=0)]
+        return ends.tolist()
+
+    def _usually(self, feature: int, own: float) -> str:
         column, record = self.plan.compared[self.plan.owners[feature]], self.layout.features[feature]
         if isinstance(column, Date) and self.kinds[feature] == INSTANT:
             return " to ".join(column.usual)
         if isinstance(column, Category):
-            count = int(record["common"])
-            shown = [column.show(level) for level in range(max(1, min(count, _NAMED_LEVELS)))]
+            others = [level for level in range(min(max(record["common"], 1), _NAMED_LEVELS + 1)) if level != own]
+            shown, count = list(map(column.show, others[:_NAMED_LEVELS])), len(others)
         elif record["other_rarity"]:
             marks = np.sort(self.layout.marks[record["start"] :][: record["size"]], order="rarity")
             common = marks["value"][marks["rarity"] < max(4, marks["rarity"][0] + 1)]
             shown, count = list(map(column.show, np.sort(common[: 2 * _NAMED_LEVELS]))), len(common)
         else:
-            return " to ".join(dict.fromkeys(self.roughly(feature, end) for end in record["usual"][::2].tolist()))
+            return " to ".join(dict.fromkeys(self.roughly(feature, end) for end in self._range_without(feature, own)))
         return ", ".join(shown) + " or others" * (count > len(shown))
 
     def fault(self, row: int, culprit: Culprit) -> tuple[str, str]:
@@ -80,7 +89,7 @@ class Wording:
             return own, f"it is {'rarely' if self.layout.features[feature]['has_blanks'] else 'never'} blank"
         if isinstance(column, Category) and culprit.check == RARITY and own != "missing":
             own += " (rare)" if value < len(column.levels) else f" ({column.unseen})"
-        return own, f"usually {self._usually(feature)}"
+        return own, f"usually {self._usually(feature, value)}"
 
     def among(self, feature: int, points: Array) -> float:
         """The middle value of some rows, read back from their coordinates. NaN if the cap hides it."""

@@ -4,13 +4,14 @@ A broken relation accuses all of its columns. So each suspect is put right in tu
 the most ordinary row takes the blame. That is repeated while anything is left to repair.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from farflung._util.arrays import Array
 from farflung.encoding.learned.kernel import CAP, Notes
-from farflung.encoding.learned.layout import EDGE, FOREST, FORMULA, HIGH, LEVEL, LOW, NUMBER, RARITY
+from farflung.encoding.learned.layout import EDGE, FOREST, FORMULA, HIGH, LEVEL, LOW, NUMBER, RARITY, SMALL
 from farflung.encoding.learned.space import Space
 
 MOST_CULPRITS = 4
@@ -20,6 +21,8 @@ _CELLS_AT_ONCE = 1 << 19
 _QUIET, _NOTABLE, _LOUD = 1.5, 3.0, 6.0  # surprises
 _PLAIN_WEIGHT = 0.3
 _LEAST_SHARE = 0.25  # of the first repair's relief, for a mild cell to be named too
+_OWN_CHECKS = [HIGH, LOW, SMALL, RARITY]
+_BY_FORMULA, _BY_FOREST, _AS_USUAL, _EXCUSED = range(4)
 _TIGHT_FORMULA = 10.0  # surprise for each spread of error
 
 
@@ -39,19 +42,21 @@ class Culprit(NamedTuple):
 class _State(NamedTuple):
     surprises: Array  # 0 where a check has nothing to say
     plain: Array  # the size of each number's plain coordinate
+    own: Array  # each cell's part in the oddness, by the checks on it alone
     oddness: Array  # by row
 
 
-def _state(space: Space, notes: Notes) -> _State:
+def _state(space: Space, notes: Notes, is_named: Array) -> _State:
     features = space.layout.features
-    surprises = np.fmax(notes.surprises, 0)
+    surprises = np.fmax(notes.surprises, 0) * ~is_named[:, :, None]
     plain = np.where(features["measure"], notes.measured[:, :, 1], notes.measured[:, :, 0])
-    plain = np.fmin(np.fmax(np.abs(plain), 0), CAP) * (features["kind"] == NUMBER)
-    plain[(surprises[:, :, HIGH] < _QUIET) & (surprises[:, :, LOW] < _QUIET) & (features["future"][:, 1] != 0)] = 0
+    plain = np.fmin(np.fmax(np.abs(plain), 0), CAP) * (features["kind"] == NUMBER) * ~is_named
+    plain[(surprises[:, :, HIGH] < _QUIET) & (surprises[:, :, LOW] < _QUIET) & (features["tells_time"] != 0)] = 0
     sizes = np.maximum(surprises - _QUIET, 0)
     sizes = np.minimum(sizes, _LOUD) + np.log(np.maximum(sizes / _LOUD, 1))
-    oddness = ((sizes**2).sum(axis=2) + _PLAIN_WEIGHT * plain**2) * features["weight"] ** 2
-    return _State(surprises, plain, oddness.sum(axis=1))
+    squares, weights = sizes**2, features["weight"] ** 2
+    own = (squares[:, :, _OWN_CHECKS].sum(axis=2) + _PLAIN_WEIGHT * plain**2) * weights
+    return _State(surprises, plain, own, (own + (squares[:, :, FORMULA] + squares[:, :, FOREST]) * weights).sum(axis=1))
 
 
 def _suspicion(space: Space, state: _State) -> Array:
@@ -76,52 +81,68 @@ def _repairs(space: Space, notes: Notes) -> Array:
 
 def _cited(space: Space, feature: int, surprises: list[float], plain: float, source: int) -> int:
     """The cell's own fault if it has one, and otherwise the relation that its repair came from."""
-    own = max((HIGH, LOW, RARITY), key=surprises.__getitem__)
-    if source == 0 and own != RARITY and space.layout.features[feature]["tails"][FORMULA, 1] > _TIGHT_FORMULA:
+    own = max(_OWN_CHECKS, key=surprises.__getitem__)
+    if source == _BY_FORMULA and own != RARITY and space.layout.features[feature]["tails"][FORMULA, 1] > _TIGHT_FORMULA:
         return FORMULA if surprises[FORMULA] >= _NOTABLE else own
-    if source == 2 or max(surprises[own], plain) >= min(EDGE, max(surprises[FORMULA], surprises[FOREST], _NOTABLE)):
+    if source >= _AS_USUAL or max(surprises[own], plain) >= min(
+        EDGE, max(surprises[FORMULA], surprises[FOREST], _NOTABLE)
+    ):
         return own
-    return FOREST if source else FORMULA
+    return FOREST if source == _BY_FOREST else FORMULA
+
+
+def _oddness_left(space: Space, values: Array, is_named: Array, suspects: Array, repairs: Array) -> Array:
+    """Each row's oddness after each repair of each suspect, or infinity where the repair is NaN."""
+    is_tried, left = np.isfinite(repairs), np.full(repairs.shape, np.inf)
+    row, turn, _ = np.nonzero(is_tried)
+    trials = values[row]
+    trials[np.arange(len(row)), suspects[row, turn]] = repairs[is_tried]
+    left[is_tried] = _state(space, space.inspect(trials)[0], is_named[row]).oddness
+    return left
+
+
+def _next_culprits(space: Space, values: Array, is_named: Array) -> Iterator[tuple[int, Culprit, bool]]:
+    """For the rows that have one: the row, the cell, and whether it is only mildly odd. The cell is put right."""
+    notes = space.inspect(values)[0]
+    state = _state(space, notes, is_named)
+    suspicion = np.where(is_named, 0, _suspicion(space, state))
+    suspects = np.argsort(-suspicion, axis=1, kind="stable")[:, :_MOST_SUSPECTS]
+    at = np.arange(len(values))[:, None], suspects
+    is_odd_alone = np.maximum(state.surprises[:, :, _OWN_CHECKS].max(axis=2), state.plain)[at] >= _NOTABLE
+    repairs = _repairs(space, notes)[at]
+    repairs[suspicion[at] < _NOTABLE] = repairs[~is_odd_alone, _AS_USUAL] = np.nan
+    # Where every repair breaks a relation, as for a new customer, the cell is named and stays as it is.
+    excused = np.where(is_odd_alone, state.oddness[:, None] - state.own[at], np.inf)
+    left = np.dstack([_oddness_left(space, values, is_named, suspects, repairs), excused])
+
+    # Of repairs that do as well, the cell that is odd itself wins, and a prediction wins over the usual value.
+    worst = np.minimum(np.maximum(state.surprises.max(axis=2), state.plain), 2 * _LOUD)[at]
+    choices = (left - worst[:, :, None] + [0, 0.5, 1, 4]).reshape(len(values), -1).argmin(axis=1)
+    for row, choice in enumerate(choices.tolist()):
+        turn, source = divmod(choice, left.shape[2])
+        feature, relief = int(suspects[row, turn]), float(state.oddness[row] - left[row, turn, source])
+        if relief > 1:
+            check = _cited(space, feature, state.surprises[row, feature].tolist(), state.plain[row, feature], source)
+            inputs = space.inputs_of(feature)[source] if check in (FORMULA, FOREST) else []
+            expected = float(repairs[row, turn, min(source, _AS_USUAL)])
+            values[row, feature] = values[row, feature] if source == _EXCUSED else expected
+            yield row, Culprit(feature, check, expected, inputs, relief), suspicion[row, feature] < EDGE
 
 
 def _blame_some(space: Space, values: Array) -> list[list[Culprit]]:
     culprits: list[list[Culprit]] = [[] for _ in values]
     rows, is_named = np.arange(len(values)), np.zeros(values.shape, bool)
     for _ in range(MOST_CULPRITS):
-        notes = space.inspect(values[rows])[0]
-        state = _state(space, notes)
-        suspicion = np.where(is_named[rows], 0, _suspicion(space, state))
-        suspects = np.argsort(-suspicion, axis=1, kind="stable")[:, :_MOST_SUSPECTS]
-        owners = np.arange(len(rows))[:, None]
-        repairs = _repairs(space, notes)[owners, suspects]
-        is_tried = (suspicion[owners, suspects] >= _NOTABLE)[:, :, None] & np.isfinite(repairs)
-        owner, suspect, source = np.nonzero(is_tried)
-        if not len(owner):
-            break
-        trials = values[rows[owner]]
-        trials[np.arange(len(owner)), suspects[owner, suspect]] = repairs[is_tried]
-        left = np.full(repairs.shape, np.inf)
-        left[is_tried] = _state(space, space.inspect(trials)[0]).oddness
-        # Of repairs that do as well, the cell that is odd itself wins, and a prediction wins over the usual value.
-        own = np.minimum(np.maximum(state.surprises.max(axis=2), state.plain), 2 * _LOUD)[owners, suspects]
-        choices = (left - own[:, :, None] + [0, 0.5, 1]).reshape(len(rows), -1).argmin(axis=1)
-
         going_on = []
-        for place, (row, choice) in enumerate(zip(rows.tolist(), choices.tolist(), strict=True)):
-            turn, source = divmod(choice, 3)
-            feature, relief = int(suspects[place, turn]), float(state.oddness[place] - left[place, turn, source])
-            is_mild = bool(culprits[row]) and suspicion[place, feature] < EDGE
-            if relief <= (_LEAST_SHARE * culprits[row][0].relief if is_mild else 1.0):
-                continue
-            check = _cited(
-                space, feature, state.surprises[place, feature].tolist(), state.plain[place, feature], source
-            )
-            inputs = space.inputs_of(feature)[source] if check in (FORMULA, FOREST) else []
-            values[row, feature], is_named[row, feature] = repairs[place, turn, source], True
-            culprits[row].append(Culprit(feature, check, float(values[row, feature]), inputs, relief))
-            going_on.append(row)
-        if not len(rows := np.array(going_on, np.int64)):
+        for place, culprit, is_mild in _next_culprits(space, values, is_named):
+            named = culprits[rows[place]]
+            if not (named and is_mild and culprit.relief < _LEAST_SHARE * named[0].relief):
+                named.append(culprit)
+                is_named[place, culprit.feature] = True
+                going_on.append(place)
+        if not going_on:
             break
+        rows, values, is_named = rows[going_on], values[going_on], is_named[going_on]
     return culprits
 
 

@@ -27,6 +27,7 @@ from farflung.encoding.learned.layout import (
     NONE,
     NUMBER,
     RARITY,
+    SMALL,
     TREES,
     UNKNOWN,
     Layout,
@@ -55,6 +56,7 @@ class Notes(NamedTuple):
     expected: Array  # by row and feature: the value by the formula, and by the forest; NaN if there is none
     measured: Array  # by row, feature and measure
     ranks: Array  # by row and feature; a level stands for itself
+    is_new: Array  # by row and feature: whether the value is unlike any that a forest was grown on
     hashes: Array
     inputs: Array  # scratch space for one forest
     leaves: Array
@@ -66,6 +68,7 @@ def room_for_notes(rows: int, features: int) -> Notes:
         expected=np.empty((rows, features, 2)),
         measured=np.empty((rows, features, 2)),
         ranks=np.empty((rows, features), np.float32),
+        is_new=np.empty((rows, features), bool),
         hashes=np.empty(rows, np.uint64),
         inputs=np.empty(FOREST_INPUTS + 1 + TREES, np.float32),
         leaves=np.empty(TREES, np.uint32),
@@ -110,28 +113,35 @@ def _check_alone(layout: Layout, place: int, value: float, notes: Notes, slot: i
     for check in range(CHECKS):
         deviations[check] = np.nan
     notes.expected[slot, place, 0] = notes.expected[slot, place, 1] = measured[0] = measured[1] = np.nan
-    notes.ranks[slot, place] = UNKNOWN
+    notes.ranks[slot, place], notes.is_new[slot, place] = UNKNOWN, False
     if math.isnan(value):
         deviations[RARITY] = feature["blank_rarity"]
         return _BLANK_MARK
     if feature["kind"] == LEVEL:
+        notes.is_new[slot, place] = value >= feature["size"] - 1
+        if value >= feature["size"]:  # a later level of a category that moves on
+            value = feature["future"][2]
         level = min(max(int(value), 0), feature["size"] - 1)
         deviations[RARITY], notes.ranks[slot, place] = layout.marks[feature["start"] + level]["rarity"], level
         return level
 
     for measure in (LINEAR, LOGARITHMIC):
         measured[measure] = _measured(feature, value, measure)
-    high, low = measured[feature["measure"]], measured[feature["low_measure"]]
-    if feature["future"][0] < value <= feature["future"][1]:  # a formula may go on with the true value
-        value = feature["future"][2]
-        high = low = _measured(feature, value, feature["measure"])
-    deviations[HIGH], deviations[LOW] = max(high, 0.0), max(-low, 0.0)
+    own, small = measured[feature["measure"]], measured[LOGARITHMIC]
+    if feature["future"][0] < value <= feature["future"][1]:
+        own = _measured(feature, feature["future"][2], feature["measure"])
+    deviations[HIGH], deviations[LOW] = max(own, 0.0), max(-own, 0.0)
+    if feature["is_positive"]:
+        deviations[SMALL] = max(-small, 0.0) * feature["unit"][LOGARITHMIC]
     number = _nearest_mark(layout.marks, feature, value, False)
     mark = layout.marks[number]
+    has_mark = abs(value - mark["value"]) <= 1e-7 * abs(value) + feature["noise"]  # it may have been a float32
     notes.ranks[slot, place] = mark["rank"]
+    notes.is_new[slot, place] = not has_mark and (
+        feature["is_discrete"] or not feature["seen"][0] <= value <= feature["seen"][1]
+    )
     if feature["other_rarity"]:
-        is_known = abs(value - mark["value"]) <= 1e-7 * abs(value)  # it may have passed through float32
-        deviations[RARITY] = mark["rarity"] if is_known else feature["other_rarity"]
+        deviations[RARITY] = mark["rarity"] if has_mark else feature["other_rarity"]
     return number - feature["start"]
 
 
@@ -179,9 +189,15 @@ def _find_leaves(layout: Layout, forest: Record, notes: Notes, slot: int) -> Non
 
 
 @inline
-def _check_forest(layout: Layout, place: int, notes: Notes, slot: int) -> None:
+def _check_forest(layout: Layout, place: int, notes: Notes, slot: int, is_later: bool) -> None:
+    """A forest cannot know a new customer's age or next week's price, so there it says nothing."""
     feature, own = layout.features[place], notes.ranks[slot, place]
     forest, votes = layout.forests[feature["forest"]], notes.inputs[FOREST_INPUTS + 1 :]
+    if is_later and feature["tells_time"]:
+        return
+    for source in forest["inputs"]:
+        if source != NONE and (notes.is_new[slot, source] or (is_later and layout.features[source]["tells_time"])):
+            return
     _find_leaves(layout, forest, notes, slot)
     spread = chance = 0.0
     for tree in range(TREES):
@@ -239,9 +255,10 @@ def place_rows(layout: Layout, values: Array, notes: Notes, points: Array) -> No
     gain = max(len(features) / _NARROW, 1.0) ** 0.4
     for row in range(len(values)):
         slot, point = min(row, len(notes.hashes) - 1), points[row]
-        digest = np.uint64(0)
+        digest, is_later = np.uint64(0), False
         for place in range(len(features)):
             mark = _check_alone(layout, place, values[row, place], notes, slot)
+            is_later |= features[place]["tells_time"] != 0 and notes.is_new[slot, place]
             if features[place]["is_hashed"]:  # a sum, which the order of the columns does not change
                 digest += mixed(np.uint64(mark + 1) + (np.uint64(features[place]["size"]) << np.uint64(32)))
         notes.hashes[slot] = mixed(digest)
@@ -254,7 +271,7 @@ def place_rows(layout: Layout, values: Array, notes: Notes, points: Array) -> No
             if feature["formula"] != NONE:
                 _check_formula(layout, place, notes, slot)
             if feature["forest"] != NONE:
-                _check_forest(layout, place, notes, slot)
+                _check_forest(layout, place, notes, slot, is_later)
             _place_plainly(layout, place, values[row, place], notes, slot, point)
             worst, axis = 0.0, 0
             for check in range(CHECKS):

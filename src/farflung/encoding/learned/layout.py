@@ -11,11 +11,12 @@ Record = Any  # one element of a structured array
 # A column gives one *feature*, and a date up to two: its instant and its time of day.
 NUMBER, LEVEL, INSTANT, CLOCK = range(4)
 
-# The checks on a cell: too high or too low for its column, off a formula, unlike similar rows, rare or blank.
-HIGH, LOW, FORMULA, FOREST, RARITY = range(5)
-CHECKS = 5
+# The checks on a cell: too high or too low for its column, many times too small for a positive one, off a formula,
+# unlike similar rows, and rare or blank.
+HIGH, LOW, SMALL, FORMULA, FOREST, RARITY = range(6)
+CHECKS = 6
 AXES = ("odd value", "broken relation", "rarity")
-AXIS_OF_CHECK = (0, 0, 1, 1, 2)
+AXIS_OF_CHECK = (0, 0, 0, 1, 1, 2)
 
 # The two ways to measure a number. The second is a logarithm that also takes 0 and negative values.
 LINEAR, LOGARITHMIC = range(2)
@@ -39,9 +40,12 @@ FEATURE = np.dtype(
         ("centre", np.float64, 2),  # by measure
         ("unit", np.float64, 2),  # by measure; 0 for a constant
         ("measure", np.int32),  # the one under which it is the more symmetric
-        ("low_measure", np.int32),  # a positive column is also odd where it is many times too small
+        ("is_positive", np.int32),
         ("future", np.float64, 3),  # time moves on: a value above the first and up to the second counts as the third
         ("tails", np.float64, (CHECKS, 2)),  # the offset and the slope that turn a deviation into a surprise
+        ("tells_time", np.int32),
+        ("seen", np.float64, 2),  # the range of the values that forests have met
+        ("is_discrete", np.int32),  # its values repeat and each has a mark, so that any other is new
         ("start", np.int32),  # of its `marks`
         ("size", np.int32),
         ("blank_rarity", np.float64),
@@ -119,7 +123,7 @@ def is_sound(layout: Layout) -> bool:
         _within(kinds, NUMBER, CLOCK)
         and _within(widths, np.maximum(fixed_widths, 0), fixed_widths)
         and np.array_equal(features["axis"], widths.cumsum() - widths)
-        and all(_within(m, 0, 1) for m in (features["measure"], features["low_measure"], formulas["measure"]))
+        and all(_within(m, 0, 1) for m in (features["measure"], formulas["measure"]))
         and _within(features["size"], 1, len(marks))
         and _within(features["start"], 0, len(marks) - features["size"])
         and _within(features["common"], 0, features["size"])

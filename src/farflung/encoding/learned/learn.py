@@ -20,6 +20,7 @@ from farflung.encoding.learned.layout import (
     NONE,
     NUMBER,
     RARITY,
+    SMALL,
     UNKNOWN,
     Layout,
 )
@@ -116,7 +117,7 @@ def learn_space(features: list[Feature], values: Array, threads: int) -> Space:
     del notes
     deviations = Space(layout).inspect(values, threads)[0].surprises
     for place, (record, feature) in enumerate(zip(layout.features, features, strict=True)):
-        for check in (HIGH, LOW, FORMULA, FOREST):
+        for check in (HIGH, LOW, SMALL, FORMULA, FOREST):
             record["tails"][check] = tail_of(deviations[:, place, check], check, feature.kind)
         record["tails"][RARITY] = tail_of_rarity(rows)
         if feature.kind != LEVEL and not record["unit"][LINEAR]:

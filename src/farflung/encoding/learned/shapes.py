@@ -27,6 +27,7 @@ _MARKS_IN_ALL = 1 << 19
 _MOST_NAMES = 32
 _FEWEST_FOR_A_SHAPE = 11  # distinct values
 _FEWEST_OF_A_COMMON_LEVEL = 5
+_FLEETING = 0.5  # above this turnover, which level a row has says little about it
 _ROUNDING = 1e-12
 _SINGLE_ROUNDING = 2e-7
 _LARGEST = 1e300
@@ -40,7 +41,9 @@ class Feature(NamedTuple):
     weight: float = 1.0
     counts: Array | None = None  # of a category's levels, the most frequent first
     window: tuple[float, float, float] | None = None  # an instant's earliest and latest ordinary value, and its unit
-    horizon: float | None = None  # if it moves on with time, how far it may go
+    horizon: float | None = None  # if a number moves on with time, how far it may go
+    latest: int | None = None  # if a category does, the level that stands in for later ones
+    turnover: float = 0.0  # the share of a category's later rows whose level the earlier ones did not have
 
 
 def quantiles(ordered: Array, *shares: float) -> Array:
@@ -85,15 +88,17 @@ def _learn_shape(record: Record, ordered: Array, distinct: int) -> None:
     # Far from 0 the logarithm is as good as linear too, and would only lose digits.
     if distinct >= _FEWEST_FOR_A_SHAPE and record["unit"][LOGARITHMIC] > 0.01:
         record["measure"] = LOGARITHMIC if _lopsidedness(logarithms) < _lopsidedness(ordered) else LINEAR
-        record["low_measure"] = LOGARITHMIC if is_positive else record["measure"]
+        record["is_positive"] = is_positive
 
 
 def _are_names(distinct: Array, counts: Array) -> bool:
-    """A few values that repeat and follow no scale, such as ports or status codes."""
+    """A few whole numbers that repeat and follow no scale, such as ports or status codes."""
     is_common = counts >= max(5, counts.sum() / 50)
     if len(distinct) > _MOST_NAMES or counts[is_common].sum() < 0.97 * counts.sum() or is_common.sum() < 2:
         return False
     common = distinct[is_common]
+    if (common % 1).any():
+        return False
     steps = np.diff(common)
     return bool(np.mean(steps <= 1.01 * steps.min()) < 0.6 if len(steps) > 1 else common[0] > 0 and steps[0] > 1)
 
@@ -110,7 +115,7 @@ def _learn_number(record: Record, feature: Feature, values: Array, most_marks: i
     distinct, counts = ordered[starts], np.diff(starts, append=len(ordered))
     _learn_shape(record, ordered, len(distinct))
     if feature.kind != NUMBER:
-        record["measure"] = record["low_measure"] = LINEAR
+        record["measure"], record["is_positive"] = LINEAR, False
     if feature.window is not None:
         record["unit"][LINEAR] = feature.window[2]
     if feature.horizon is not None:
@@ -122,12 +127,14 @@ def _learn_number(record: Record, feature: Feature, values: Array, most_marks: i
     marks["value"], marks["rank"] = distinct, (starts + counts / 2) / len(ordered)
     if feature.kind == NUMBER and feature.horizon is None and _are_names(distinct, counts):
         *marks["rarity"], record["other_rarity"] = level_rarities(counts)
+    record["seen"] = ordered[0], ordered[-1]
+    record["is_discrete"] = len(marks) <= most_marks and np.count_nonzero(counts == 1) < len(ordered) / 50
     if len(marks) > most_marks:
         marks = marks[np.unique(np.searchsorted(starts, evenly_spaced(len(ordered), most_marks), "right") - 1)]
     return marks
 
 
-def _learn_levels(record: Record, counts: Array) -> tuple[Array, Array]:
+def _learn_levels(record: Record, counts: Array, turnover: float) -> tuple[Array, Array]:
     """A mark for each level and one for unseen levels, and the plain coordinates of the common ones.
 
     Rare and unseen levels share the origin, so that a new level is as ordinary as new levels were in training.
@@ -136,6 +143,9 @@ def _learn_levels(record: Record, counts: Array) -> tuple[Array, Array]:
     marks["rarity"] = level_rarities(counts)
     fewest = min(_FEWEST_OF_A_COMMON_LEVEL, max(2, counts.sum() // 100))
     codes = level_codes(int(np.count_nonzero(counts >= fewest)))
+    if turnover:
+        marks["rarity"][-1] = min(marks["rarity"][-1], -math.log(turnover))
+        codes = codes[:, : 0 if turnover > _FLEETING else None]
     record["common"], record["width"] = codes.shape
     return marks, codes.ravel()
 
@@ -149,9 +159,11 @@ def learn_features(features: list[Feature], values: Array) -> Layout:
     marks, codes = [], []
     for place, (record, feature) in enumerate(zip(records, features, strict=True)):
         record["kind"], record["weight"] = feature.kind, feature.weight
+        record["tells_time"] = feature.kind == INSTANT or feature.horizon is not None or feature.latest is not None
         if feature.kind == LEVEL:
             assert feature.counts is not None
-            own_marks, own_codes = _learn_levels(record, feature.counts)
+            own_marks, own_codes = _learn_levels(record, feature.counts, feature.turnover)
+            record["future"][2] = feature.latest or 0
         else:
             record["width"] = _WIDTHS[feature.kind]
             own_marks, own_codes = _learn_number(record, feature, values[:, place].copy(), most_marks), np.empty(0)

@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from farflung._util.arrays import Array
-from farflung.encoding.learned.layout import EDGE, FOREST, FORMULA, HIGH, LEVEL, LOW
+from farflung.encoding.learned.layout import EDGE, FOREST, FORMULA, HIGH, LEVEL, LOW, SMALL
 
 # The tail is measured below the highest few deviations, which may well be the errors that are looked for.
 _FEW, _FEW_SHARE = 8, 0.003
@@ -14,10 +14,10 @@ _BODY = 0.8
 _WIDE_GAP, _MOST_BEYOND_A_GAP = 2.5, 0.03
 
 # The least deviation for one unit of surprise, without which any departure from an exact rule would be boundless.
-_FLOORS = {HIGH: 0.3, LOW: 0.3, FORMULA: 0.03, FOREST: 0.5}
+_FLOORS = {HIGH: 0.3, LOW: 0.3, SMALL: 0.45, FORMULA: 0.03, FOREST: 0.5}
 
 # A formula's errors have heavier tails than the fit sees, and a forest's are bounded, for a level most of all.
-_TRUST = {HIGH: 1.0, LOW: 1.15, FORMULA: 0.72, FOREST: 1.1}
+_TRUST = {HIGH: 1.0, LOW: 1.0, SMALL: 1.1, FORMULA: 0.72, FOREST: 1.1}
 _LEVEL_TRUST = 1.55
 
 CONSTANT_TAIL = 0.0, 1.5
@@ -42,7 +42,7 @@ def tail_of(deviations: Array, check: int, kind: int) -> tuple[float, float]:
     floor, ordered = _FLOORS[check], np.sort(deviations[~np.isnan(deviations)])
     if not len(ordered):
         return 0.0, 0.0
-    if check in (HIGH, LOW):
+    if check in (HIGH, LOW, SMALL):
         ordered = _without_a_far_group(ordered, floor)
     count = len(ordered)
     few = min(max(_FEW, int(_FEW_SHARE * count)), count // 10)
