@@ -130,8 +130,8 @@ def kept(request, tmp_path):
 
 def test_model_selection_keeps_the_plan(kept):
     model = kept(FRAME, ignore=["label"])
-    assert (type(model), model.ignore, model.scale) == (farflung.KNN, ["label"], "robust")
-    expected = cross_val_score(farflung.KNN(scale="robust"), X, Y, cv=3, scoring="roc_auc")
+    assert (type(model), model.ignore, model.scale) == (farflung.KNN, ["label"], "learned")
+    expected = cross_val_score(farflung.KNN(scale="learned"), X, Y, cv=3, scoring="roc_auc")
     assert_array_equal(cross_val_score(model, FRAME, Y, cv=3, scoring="roc_auc"), expected)
     assert expected.max() < 0.9
     best = GridSearchCV(model, {"n_neighbors": [3, 9]}, cv=3, scoring="roc_auc").fit(FRAME, Y).best_estimator_
@@ -169,5 +169,5 @@ def test_any_option_of_a_plan_brings_one():
     model = farflung.LOF(ignore=["label"]).fit(FRAME)
     assert_array_equal(model.scores_, farflung.fit(X, "lof").scores_)
     assert str(model.plan_) == "number: a, b, c\nignored (not compared): label"
-    assert repr(model.plan_) == "<Plan with robust scale; number: a, b, c; ignored (not compared): label>"
+    assert repr(model.plan_) == "<Plan with learned scale; number: a, b, c; ignored (not compared): label>"
     assert not hasattr(model.set_params(ignore=None).fit(X), "plan_")

@@ -71,7 +71,7 @@ def test_one_wild_value_does_not_flatten_its_column():
     assert farflung.detect(table, 2).index.tolist() == [5, 6]
 
 
-def test_a_missing_number_is_the_median_and_no_row_is_dropped():
+def test_under_a_fixed_scale_a_missing_number_is_the_median_and_no_row_is_dropped():
     encoder = farflung.TableEncoder(scale="none")
     assert_array_equal(encoder.fit_transform(pd.DataFrame({"x": [1.5, None, 2.5, 9.5]})).ravel(), [1.5, 2.5, 2.5, 9.5])
 
@@ -99,7 +99,7 @@ def test_wild_cells_come_first_and_are_named(method):
         table.loc[row, column] = value
     found = farflung.detect(table, 4, method=method)
     assert {row: why.split()[0] for row, why in found["why"].items()} == {row: cell[0] for row, cell in wild.items()}
-    assert found.loc[11, "why"].startswith("amount 9,400; its neighbours ")
+    assert found.loc[11, "why"].startswith("amount 9,400; usually ")
     assert "nearest: P0" in found.loc[11, "why"]
     assert list(found.columns) == ["rank", "row", "score", "why", *table.columns]
 

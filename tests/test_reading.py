@@ -206,7 +206,8 @@ def test_stray_words_are_noticed_and_the_column_stays_numbers(saved):
     with pytest.warns(farflung.FarflungWarning, match="'pending' in row 3 of column 'amount'"):
         found = farflung.detect(saved(CLEAN.replace(str(ROWS[2][2]), "pending")), 60)
     assert len(found) == 60
-    assert any(re.match(r"amount [\d,.]+; its neighbours", why) for why in found["why"])
+    assert any(re.match(r"amount [\d,.]+; (usually|about)", why) for why in found["why"])
+    assert found.filter(row=3)["why"][0].startswith("amount missing ('pending')")
 
 
 DECIMALS = "".join(f"{a:.2f},{b:.2f},{c:.2f}\n" for a, b, c in random.normal(9, 1, (30, 3)))

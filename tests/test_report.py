@@ -152,7 +152,7 @@ def test_a_bar_in_a_cell_does_not_break_a_reason(page, capsys, monkeypatch):
     write_findings(findings, page, "", "")
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     emit([Explained(findings.table, dict(enumerate(findings.reasons)))], None, ["why"])
-    clause = "shop 'fish | chips' (rare); its neighbours 'north'"
+    clause = "shop 'fish | chips' (rare); usually 'north'"
     assert findings.table["why"][0] == f"{clause} | nearest: row 1"
     assert f">{clause}</div>" in html.unescape(read(page)[0])
     assert [line.strip() for line in capsys.readouterr().out.splitlines()[-2:]] == [clause, "nearest: row 1"]

@@ -61,7 +61,7 @@ class TableEncoder(PlanParameters, TransformerMixin, BaseEstimator):
     number: amount
     category: channel
     >>> encoder.transform(table).shape
-    (4, 3)
+    (4, 4)
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:

@@ -85,7 +85,8 @@ class Plan:
             columns[name] = column
             if "category" in roles.values():
                 values = column.read(sample[name], choices.spelling).values
-                signatures += column.coordinates(values, sample[name]).sum(axis=1).round(6)
+                with np.errstate(over="ignore"):
+                    signatures += column.coordinates(values, sample[name]).sum(axis=1).round(6)
         for name, survey in surveys.items():
             if roles[name] == "category":
                 columns[name] = survey.as_category(signatures)

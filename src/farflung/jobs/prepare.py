@@ -57,7 +57,7 @@ def _encode(plan: Plan, spelling: Spelling, threads: int, cells: pl.DataFrame, s
 
 def prepare(table: Table[Numbers], choices: Choices, *methods: Method) -> tuple[Plan, Numbers, list[Method]]:
     """The table's plan, its rows as numbers, and the methods as they should run on those."""
-    threads = thread_count(methods[0].n_jobs)
+    threads = thread_count(methods[0].n_jobs if methods else None)
     plan = plan_for(table.sample(), choices, threads)
     threads = threads if isinstance(table, Source) else 1  # a cluster runs a task on each core
     numbers = table.numbers(partial(_encode, plan, choices.spelling, threads), plan.width)

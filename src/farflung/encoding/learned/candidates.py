@@ -9,7 +9,7 @@ from farflung.encoding.learned.layout import LEVEL, UNKNOWN
 
 _BLOCK = 256  # features are paired only within a run of this many
 _MOST_PAIRED_CELLS = 1 << 29
-_BINS = 12
+_BINS, _FINE_BINS = 12, 1024
 _MOST_CANDIDATES = 14
 _LEAST_SHARE = 0.02
 
@@ -44,12 +44,15 @@ def candidates(features: Array, ranks: Array, threads: int) -> list[tuple[float,
     count = len(features)
     ranks = ranks[evenly_spaced(len(ranks), _MOST_PAIRED_CELLS // (count * min(count, _BLOCK)))]
     is_level = features["kind"] == LEVEL
+    # Each of a discrete number's values is a group, as a level is, since it may be a customer's number or a day.
+    is_grouped = (features["is_discrete"] != 0) & (features["size"] < len(ranks) / 3)
+    bins = np.select([is_level, is_grouped], [1, _FINE_BINS], _BINS)
     found = []
     for block in np.array_split(np.arange(count), -(-count // _BLOCK)):
         some = ranks[:, block].astype(np.float64)
         # A level's number follows its frequency. Its logarithm keeps the many rare ones from deciding.
         targets = _standardised(np.where(is_level[block], np.log(2 + some), some))
-        groups = np.ascontiguousarray(np.floor(np.where(is_level[block], some, some * _BINS)).clip(-1).T, np.int64) + 1
+        groups = np.ascontiguousarray(np.floor(some * bins[block]).clip(-1).T, np.int64) + 1
 
         def job(start: int, stop: int, groups: Array = groups, targets: Array = targets) -> list[Array]:
             return [_explained(groups[source], targets) for source in range(start, stop)]

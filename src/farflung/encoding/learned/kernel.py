@@ -12,7 +12,6 @@ from farflung.encoding.learned.layout import (
     AXIS_OF_CHECK,
     CHECKS,
     CLOCK,
-    EDGE,
     FOLDS,
     FOREST,
     FOREST_INPUTS,
@@ -36,15 +35,16 @@ from farflung.encoding.learned.layout import (
 
 CAP = 5.0  # of a plain coordinate
 
-# A surprise counts in full for this far beyond the edge, and then by its logarithm. Without that limit, one wild
-# cell would outweigh any number of odd ones.
+# By axis. A surprise counts from its edge on: in full up to the knee, and then by its logarithm. Without that limit,
+# one wild cell would outweigh any number of odd ones. A wrong cell strains several relations a little, so those count
+# early. An odd value has its plain coordinate too, and alone among the three it can be ever more wrong.
+_EDGES, _GAINS, _SLOPES = (3.9, 2.8, 4.0), (1.2, 1.85, 2.9), (1.2, 0.2, 0.2)
 _KNEE = 4.0
-# By axis. An odd value has its plain coordinate too, and alone among the three it can be ever more wrong.
-_GAINS, _SLOPES = (1.3, 2.3, 3.0), (1.2, 0.2, 0.2)
 _NARROW = 50  # in more features than this, the plain distances grow, and the three axes must keep up
 
 _FARTHEST = 1e100
 _LEAST_CHANCE = 0.005  # of a level, by a forest
+_OFF_MIDDLE = 0.4931  # values on a grid lie halfway between two marks, where rounding would decide
 _BLANK_MARK = 1 << 30
 _AXES = len(AXES)
 
@@ -100,7 +100,11 @@ def _nearest_mark(marks: Array, feature: Record, value: float, by_rank: bool) ->
     while size > 1:
         half = size >> 1
         this, previous = marks[low + half], marks[low + half - 1]
-        border = (this["rank"] + previous["rank"]) / 2 if by_rank else this["value"] / 2 + previous["value"] / 2
+        border = (
+            (this["rank"] + previous["rank"]) / 2
+            if by_rank
+            else this["value"] * _OFF_MIDDLE + previous["value"] * (1 - _OFF_MIDDLE)
+        )
         low += half if value > border else 0
         size -= half
     return low
@@ -276,8 +280,8 @@ def place_rows(layout: Layout, values: Array, notes: Notes, points: Array) -> No
             worst, axis = 0.0, 0
             for check in range(CHECKS):
                 surprises[check] = feature["tails"][check, 0] + feature["tails"][check, 1] * surprises[check]
-                if surprises[check] > EDGE:
-                    excess, own_axis = surprises[check] - EDGE, AXIS_OF_CHECK[check]
+                own_axis = AXIS_OF_CHECK[check]
+                if (excess := surprises[check] - _EDGES[own_axis]) > 0:
                     excess = excess if excess < _KNEE else _KNEE + _SLOPES[own_axis] * math.log(excess / _KNEE)
                     if _GAINS[own_axis] * excess > worst:
                         worst, axis = _GAINS[own_axis] * excess, own_axis

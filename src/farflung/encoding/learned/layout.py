@@ -21,7 +21,7 @@ AXIS_OF_CHECK = (0, 0, 0, 1, 1, 2)
 # The two ways to measure a number. The second is a logarithm that also takes 0 and negative values.
 LINEAR, LOGARITHMIC = range(2)
 
-# A check's result is a *surprise*, on the scale of a normal distribution's z. Up to this much is no news.
+# A check's result is a *surprise*, on the scale of a normal distribution's z. Up to about this much is no news.
 EDGE = 3.5
 
 FORMULA_INPUTS, FOREST_INPUTS = 8, 6

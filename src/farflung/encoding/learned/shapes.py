@@ -64,8 +64,10 @@ def _noise(ordered: Array, middle: float) -> float:
 
 
 def _lopsidedness(ordered: Array) -> float:
-    low, middle, high = quantiles(ordered, 0.02, 0.5, 0.98)
-    return abs(high + low - 2 * middle) / (high - low or 1)
+    """Of the body, so that a far group does not pass for a long tail. A column of mostly one value has no body."""
+    ends = (quantiles(ordered, share, 0.5, 1 - share) for share in (0.05, 0.01, 0))
+    low, middle, high = next((some for some in ends if some[0] < some[2]), (-1, 0, 1))
+    return abs(high + low - 2 * middle) / (high - low)
 
 
 def _learn_shape(record: Record, ordered: Array, distinct: int) -> None:
@@ -87,7 +89,8 @@ def _learn_shape(record: Record, ordered: Array, distinct: int) -> None:
     record["unit"][LOGARITHMIC] = centre_and_spread(logarithms - centre, "robust")[1]
     # Far from 0 the logarithm is as good as linear too, and would only lose digits.
     if distinct >= _FEWEST_FOR_A_SHAPE and record["unit"][LOGARITHMIC] > 0.01:
-        record["measure"] = LOGARITHMIC if _lopsidedness(logarithms) < _lopsidedness(ordered) else LINEAR
+        # It reins in wild values too, so it must be clearly the better.
+        record["measure"] = LOGARITHMIC if _lopsidedness(logarithms) + 0.1 < _lopsidedness(ordered) else LINEAR
         record["is_positive"] = is_positive
 
 

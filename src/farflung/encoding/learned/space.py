@@ -12,9 +12,12 @@ from farflung.encoding.learned.layout import AXES, NONE, Layout
 _CELLS_A_CALL = 1 << 13
 
 
-@dataclass
+@dataclass(eq=False)
 class Space:
     layout: Layout
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Space) and all(map(np.array_equal, self.layout, other.layout))
 
     @property
     def width(self) -> int:

@@ -12,6 +12,7 @@ from farflung.encoding.learned.layout import LEAF, UNKNOWN, Record
 DEEPEST = 48
 _LEAST_GAIN = 2.5  # rows' worth of the node's variance; a split that gains less is as good as chance
 _DRAWS = 7
+_FEWEST_TRIES = 6  # thresholds, before a node is given up
 
 
 class Lesson(NamedTuple):
@@ -117,9 +118,12 @@ def grow_tree(lesson: Lesson, bench: Bench, seed: int, nodes: Array) -> int:
 
         best, chosen = _LEAST_GAIN * error / len(rows), -1
         if len(rows) >= 2 * lesson.fewest and lesson.targets[rows[0]] != lesson.targets[rows[-1]] and depth < DEEPEST:
-            for source in range(len(lesson.inputs)):
+            for turn in range(max(len(lesson.inputs), _FEWEST_TRIES)):
+                source = turn % len(lesson.inputs)
+                if turn and not source and chosen >= 0:
+                    break
                 inputs = lesson.inputs[source]
-                threshold = _threshold(inputs, rows, np.uint64((seed << 40) + (number << 12) + (source << 4)))
+                threshold = _threshold(inputs, rows, np.uint64((seed << 40) + (number << 12) + (turn << 4)))
                 gain = _gain(lesson, bench, inputs, rows, threshold, total) if threshold == threshold else 0.0
                 if gain > best:
                     best, chosen, node["value"] = gain, source, threshold
