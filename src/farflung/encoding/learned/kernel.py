@@ -281,7 +281,8 @@ def place_rows(layout: Layout, values: Array, notes: Notes, points: Array) -> No
             for check in range(CHECKS):
                 surprises[check] = feature["tails"][check, 0] + feature["tails"][check, 1] * surprises[check]
                 own_axis = AXIS_OF_CHECK[check]
-                if (excess := surprises[check] - _EDGES[own_axis]) > 0:
+                if surprises[check] > _EDGES[own_axis]:
+                    excess = surprises[check] - _EDGES[own_axis]
                     excess = excess if excess < _KNEE else _KNEE + _SLOPES[own_axis] * math.log(excess / _KNEE)
                     if _GAINS[own_axis] * excess > worst:
                         worst, axis = _GAINS[own_axis] * excess, own_axis
