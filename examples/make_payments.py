@@ -27,7 +27,7 @@ def main(folder: Path) -> None:
     random = np.random.default_rng(0)
     history, today = payments(1, 200_000, random), payments(200_001, 8, random)
     history[1041, "amount"], history[1041, "tax"] = 9400.0, 1880.0
-    history[120_400, "tax"] = 21.5  # an ordinary tax, but not on this amount
+    history[120_400, "tax"] = 4.6  # an ordinary tax, but not on this amount
     history[77_310, "km_from_home"] = 2150.0
     history[150_206, "channel"] = "fax"
     today[2, "amount"], today[2, "tax"] = 1200.0, 240.0

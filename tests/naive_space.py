@@ -156,7 +156,7 @@ def tree(inputs, targets, is_level, fewest, seed):
         error = squared_error(own, is_level)
         for turn in range(max(len(inputs), 6) * (own[0] != own[-1])):
             source, values = turn % len(inputs), inputs[turn % len(inputs), rows]
-            if source == 0 and any(split[0] > 2.5 * error / len(rows) + 1e-8 for split in splits):
+            if source == 0 and any(split[0] > 2.503 * error / len(rows) + 1e-8 for split in splits):
                 break
             if (threshold := threshold_of(values, (seed << 40) + (number << 12) + (turn << 4))) is not None:
                 sides = rows[values <= threshold], rows[values > threshold]
@@ -164,7 +164,7 @@ def tree(inputs, targets, is_level, fewest, seed):
                     gain = error - sum(squared_error(targets[side], is_level) for side in sides)
                     splits.append((round(gain, 9), source, threshold, sides))
         gain, source, threshold, sides = max(splits, key=lambda split: split[0], default=(0, 0, 0, 0))
-        if gain > 2.5 * error / len(rows) + 1e-8:
+        if gain > 2.503 * error / len(rows) + 1e-8:
             child = len(nodes)
             nodes[number] = source, threshold, child, 0
             nodes.extend([None, None])

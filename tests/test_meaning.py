@@ -209,6 +209,21 @@ def test_a_reason_leads_with_the_main_thing():
     assert re.match(r"delay \d{3}; usually \d+ to \d\d ", farflung.fit(table).explain(table[:1])[0])
 
 
+def test_a_wild_cell_leads_its_reason_and_accuses_no_other():
+    table = flats()
+    why = farflung.fit(table).explain(table[:1].assign(rent=120_000, heating=90_000))[0]
+    assert sorted(re.findall(r"(?:^|\| )(\w+) \d", why)) == ["heating", "rent"]
+
+
+@pytest.mark.parametrize("column", ["degrees", "visits"])
+def test_a_column_may_reach_zero_by_nature(column):
+    random = np.random.default_rng(0)
+    cells = {"degrees": random.normal(18, 6.5, 5000).round(1), "visits": [0, *random.geometric(0.02, 4999)]}
+    table = noise(5000).assign(**{column: cells[column]})
+    table.loc[9, "a"] = 105
+    assert table[column].min() <= 0 and farflung.detect(table).index[0] == 9
+
+
 def test_amounts_never_print_like_years():
     table = noise(500).assign(amount=np.resize(np.arange(2030, 4700, 7), 500), year=np.resize(range(2001, 2021), 500))
     model = farflung.fit(table)

@@ -21,6 +21,7 @@ from farflung.encoding.learned.space import Space
 from farflung.encoding.roles import Survey, unreadable_note
 from farflung.encoding.summary import summary
 from farflung.io.cells import Spelling, find_name, generated_name, shorten
+from farflung.io.numbers import show_number
 
 _FEWEST_SHARING_A_CODE = 3  # columns
 
@@ -33,6 +34,12 @@ def require_column(name: object, names: list[str]) -> str:
     if (found := find_name(str(name), names)) is None:
         raise InputError(f"there is no column {name!r}; the columns are {shorten(', '.join(names), 300)}")
     return found
+
+
+def _note_missing_codes(columns: list[Number]) -> None:
+    for code in sorted({code for column in columns for code in column.missing}):
+        names = ", ".join(repr(column.name) for column in columns if code in column.missing)
+        warn(f"{show_number(code)} is taken to mean missing in {shorten(names, 300)}")
 
 
 @dataclass
@@ -93,6 +100,7 @@ class Plan:
             elif roles[name] == "date":
                 columns[name] = survey.as_date(choices.spelling)
 
+        _note_missing_codes([column for column in columns.values() if isinstance(column, Number)])
         identifiers = id + [name for name in names if roles[name] == "identifier"]
         by_uniqueness = sorted(identifiers, key=lambda name: (name not in id, -sample[name].n_unique()))
         kept = [c for i, c in enumerate(columns.values()) if c.role != "empty" or c.name != generated_name(i)]

@@ -23,7 +23,6 @@ from farflung.io.numbers import (
     is_clocked,
     plain_numbers,
     read_numbers,
-    show_number,
 )
 
 _ID_WORDS = {"id", "uuid", "guid", "key", "identifier"}
@@ -188,7 +187,6 @@ class Survey:
         scale = "robust" if scale == "learned" else scale
         missing = [code for code in _far_below(ordered) if scale == "robust" and (code in shared or _is_nines(code))]
         if missing:
-            warn(f"{show_number(missing[0])} in column {name!r} is taken to mean missing")
             ordered = ordered[ordered > missing[0]]
         centre, spread = centre_and_spread(ordered, scale)
         role = "constant" if ordered[0] == ordered[-1] else "number"

@@ -91,6 +91,14 @@ class Wording:
             own += " (rare)" if value < len(column.levels) else f" ({column.unseen})"
         return own, f"usually {self._usually(feature, value)}"
 
+    def gap(self, feature: int, point: Array, points: Array) -> float:
+        """How far a row's plain coordinates for a feature lie from the middle of some others'."""
+        record = self.layout.features[feature]
+        axes = slice(record["axis"], record["axis"] + record["width"])
+        return float(
+            np.linalg.norm(point[axes] - np.sort(points[:, axes], axis=0)[len(points) // 2]) / record["weight"]
+        )
+
     def among(self, feature: int, points: Array) -> float:
         """The middle value of some rows, read back from their coordinates. NaN if the cap hides it."""
         record = self.layout.features[feature]

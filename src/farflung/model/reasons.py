@@ -18,6 +18,7 @@ from farflung.model.expectations import Wording
 
 _MOST_COLUMNS = 3
 _NAMED_NEIGHBORS = 3
+_LEAST_GAP = 0.9  # in spreads, for a second column to be worth naming
 _LEAST_SHARE = 0.25  # of the leading column's part in the distance
 
 
@@ -104,7 +105,8 @@ def _faults(wording: Wording, culprits: list[Culprit], number: int, row: Array, 
         shares[np.isnan(wording.values[number])] = 0
         for feature in _leading(shares)[: MOST_CULPRITS - len(clauses)]:
             own, usual = wording.own(number, feature), wording.among(feature, peers)
-            if not math.isnan(usual) and (theirs := wording.roughly(feature, usual)) != own:
+            is_slight = bool(clauses) and wording.gap(feature, row, peers) < _LEAST_GAP
+            if not is_slight and not math.isnan(usual) and (theirs := wording.roughly(feature, usual)) != own:
                 expected = f"{'mostly' if wording.kinds[feature] == LEVEL else 'about'} {theirs} in rows like it"
                 clauses.append(Clause(wording.name(feature), own, expected, float(shares[feature]), usual))
     return clauses

@@ -18,8 +18,9 @@ MOST_CULPRITS = 4
 _MOST_SUSPECTS = 6
 _CELLS_AT_ONCE = 1 << 19
 
-_QUIET, _NOTABLE, _LOUD = 1.5, 3.0, 6.0  # surprises
+_QUIET, _NOTABLE, _WILD, _LOUD = 1.5, 3.0, 4.5, 6.0  # surprises
 _PLAIN_WEIGHT = 0.3
+_LEAST_RELIEF = 2.0
 _LEAST_SHARE = 0.25  # of the first repair's relief, for a mild cell to be named too
 _OWN_CHECKS = [HIGH, LOW, SMALL, RARITY]
 _BY_FORMULA, _BY_FOREST, _AS_USUAL, _EXCUSED = range(4)
@@ -52,6 +53,9 @@ def _state(space: Space, notes: Notes, is_named: Array) -> _State:
     plain = np.where(features["measure"], notes.measured[:, :, 1], notes.measured[:, :, 0])
     plain = np.fmin(np.fmax(np.abs(plain), 0), CAP) * (features["kind"] == NUMBER) * ~is_named
     plain[(surprises[:, :, HIGH] < _QUIET) & (surprises[:, :, LOW] < _QUIET) & (features["tells_time"] != 0)] = 0
+    for place in np.flatnonzero(is_named.any(axis=0)).tolist():  # what follows from a named cell is no fault of its own
+        for check, targets in zip((FORMULA, FOREST), space.targets_of(place), strict=True):
+            surprises[np.flatnonzero(is_named[:, place])[:, None], targets, check] = 0
     sizes = np.maximum(surprises - _QUIET, 0)
     sizes = np.minimum(sizes, _LOUD) + np.log(np.maximum(sizes / _LOUD, 1))
     squares, weights = sizes**2, features["weight"] ** 2
@@ -83,7 +87,7 @@ def _cited(space: Space, feature: int, surprises: list[float], plain: float, sou
     """The cell's own fault if it has one, and otherwise the relation that its repair came from."""
     own = max(_OWN_CHECKS, key=surprises.__getitem__)
     if source == _BY_FORMULA and own != RARITY and space.layout.features[feature]["tails"][FORMULA, 1] > _TIGHT_FORMULA:
-        return FORMULA if surprises[FORMULA] >= _NOTABLE else own
+        return FORMULA if surprises[FORMULA] >= min(_NOTABLE, surprises[own]) or plain < 1 else own
     if source >= _AS_USUAL or max(surprises[own], plain) >= min(
         EDGE, max(surprises[FORMULA], surprises[FOREST], _NOTABLE)
     ):
@@ -108,12 +112,15 @@ def _next_culprits(space: Space, values: Array, is_named: Array) -> Iterator[tup
     suspicion = np.where(is_named, 0, _suspicion(space, state))
     suspects = np.argsort(-suspicion, axis=1, kind="stable")[:, :_MOST_SUSPECTS]
     at = np.arange(len(values))[:, None], suspects
-    is_odd_alone = np.maximum(state.surprises[:, :, _OWN_CHECKS].max(axis=2), state.plain)[at] >= _NOTABLE
+    alone = np.maximum(state.surprises[:, :, _OWN_CHECKS].max(axis=2), state.plain)[at]
+    is_odd_alone, is_wild = alone >= _NOTABLE, alone >= _WILD
     repairs = _repairs(space, notes)[at]
     repairs[suspicion[at] < _NOTABLE] = repairs[~is_odd_alone, _AS_USUAL] = np.nan
     # Where every repair breaks a relation, as for a new customer, the cell is named and stays as it is.
     excused = np.where(is_odd_alone, state.oddness[:, None] - state.own[at], np.inf)
     left = np.dstack([_oddness_left(space, values, is_named, suspects, repairs), excused])
+
+    left[is_wild.any(axis=1, keepdims=True) & ~is_wild] = np.inf  # the main thing comes first
 
     # Of repairs that do as well, the cell that is odd itself wins, and a prediction wins over the usual value.
     worst = np.minimum(np.maximum(state.surprises.max(axis=2), state.plain), 2 * _LOUD)[at]
@@ -121,7 +128,7 @@ def _next_culprits(space: Space, values: Array, is_named: Array) -> Iterator[tup
     for row, choice in enumerate(choices.tolist()):
         turn, source = divmod(choice, left.shape[2])
         feature, relief = int(suspects[row, turn]), float(state.oddness[row] - left[row, turn, source])
-        if relief > 1:
+        if relief > _LEAST_RELIEF:
             check = _cited(space, feature, state.surprises[row, feature].tolist(), state.plain[row, feature], source)
             inputs = space.inputs_of(feature)[source] if check in (FORMULA, FOREST) else []
             expected = float(repairs[row, turn, min(source, _AS_USUAL)])

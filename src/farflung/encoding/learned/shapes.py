@@ -70,25 +70,27 @@ def _lopsidedness(ordered: Array) -> float:
     return abs(high + low - 2 * middle) / (high - low)
 
 
-def _learn_shape(record: Record, ordered: Array, distinct: int) -> None:
+def _learn_shape(record: Record, ordered: Array, distinct: Array) -> None:
     record["knee"] = 1.0
     # One or two other values give no unit, and a column that had them should judge as one that had none.
     if np.count_nonzero(ordered != record["usual"][1]) <= min(2, len(ordered) // 50):
         return
     record["unit"][LINEAR] = centre_and_spread(ordered - record["centre"][LINEAR], "robust")[1]
     sizes = np.sort(np.abs(ordered[ordered != 0]))
-    is_positive = quantiles(ordered, 0.005)[0] > 0
+    is_positive = quantiles(ordered, 0.005)[0] > 0 and np.count_nonzero(distinct < 0) < 3
     knee = quantiles(sizes, 0.01)[0] / 1000 if is_positive else quantiles(sizes, 0.25)[0]
-    if is_positive and len(ordered) - len(sizes) > 2:  # small values were rounded to 0
-        knee = sizes[0]
-    if distinct < _FEWEST_FOR_A_SHAPE:
+    if is_positive and len(least := distinct[distinct > 0][:20]) > 3:
+        step = np.median(np.diff(least))
+        if len(ordered) - len(sizes) > 2 or np.allclose(least[:3], [step, 2 * step, 3 * step], atol=0):
+            knee = max(knee, least[0])  # 0 is only the next step down
+    if len(distinct) < _FEWEST_FOR_A_SHAPE:
         knee = min(1e4 * sizes[-1], _LARGEST)  # as good as linear
     record["knee"] = knee = max(knee, sizes[-1] / _LARGEST, 1 / _LARGEST)
     logarithms = np.arcsinh(ordered / knee)
     record["centre"][LOGARITHMIC] = centre = math.asinh(record["usual"][1] / knee)
     record["unit"][LOGARITHMIC] = centre_and_spread(logarithms - centre, "robust")[1]
     # Far from 0 the logarithm is as good as linear too, and would only lose digits.
-    if distinct >= _FEWEST_FOR_A_SHAPE and record["unit"][LOGARITHMIC] > 0.01:
+    if len(distinct) >= _FEWEST_FOR_A_SHAPE and record["unit"][LOGARITHMIC] > 0.01:
         # It reins in wild values too, so it must be clearly the better.
         record["measure"] = LOGARITHMIC if _lopsidedness(logarithms) + 0.1 < _lopsidedness(ordered) else LINEAR
         record["is_positive"] = is_positive
@@ -116,7 +118,7 @@ def _learn_number(record: Record, feature: Feature, values: Array, most_marks: i
     record["usual"] = quantiles(ordered, 0.02, 0.5, 0.98)
     starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
     distinct, counts = ordered[starts], np.diff(starts, append=len(ordered))
-    _learn_shape(record, ordered, len(distinct))
+    _learn_shape(record, ordered, distinct)
     if feature.kind != NUMBER:
         record["measure"], record["is_positive"] = LINEAR, False
     if feature.window is not None:

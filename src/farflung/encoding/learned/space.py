@@ -43,6 +43,15 @@ class Space:
         notes = room_for_notes(*values.shape)
         return notes, self.points(values, threads, notes)
 
+    def targets_of(self, place: int) -> tuple[Array, Array]:
+        """The features that one helps to predict, by their formulas and by their forests."""
+        layout = self.layout
+        formula, forest = (
+            np.flatnonzero(np.append((relations["inputs"] == place).any(axis=1), False)[layout.features[field]])
+            for relations, field in ((layout.formulas, "formula"), (layout.forests, "forest"))
+        )
+        return formula, forest
+
     def inputs_of(self, place: int) -> tuple[list[int], list[int]]:
         """The features that predict one, by its formula and by its forest, the most telling first."""
         layout, feature = self.layout, self.layout.features[place]

@@ -10,7 +10,7 @@ from farflung.encoding.learned.kernel import mixed
 from farflung.encoding.learned.layout import LEAF, UNKNOWN, Record
 
 DEEPEST = 48
-_LEAST_GAIN = 2.5  # rows' worth of the node's variance; a split that gains less is as good as chance
+_LEAST_GAIN = 2.503  # rows' worth of the node's variance; a split that gains less is as good as chance
 _DRAWS = 7
 _FEWEST_TRIES = 6  # thresholds, before a node is given up
 
@@ -125,7 +125,7 @@ def grow_tree(lesson: Lesson, bench: Bench, seed: int, nodes: Array) -> int:
                 inputs = lesson.inputs[source]
                 threshold = _threshold(inputs, rows, np.uint64((seed << 40) + (number << 12) + (turn << 4)))
                 gain = _gain(lesson, bench, inputs, rows, threshold, total) if threshold == threshold else 0.0
-                if gain > best:
+                if gain > best + 1e-9:  # rounding must not settle a tie
                     best, chosen, node["value"] = gain, source, threshold
         if chosen < 0:
             node["input"], node["child"] = LEAF, number
