@@ -174,3 +174,13 @@ def _squashed(rows, table):
     caps = np.array([3 * np.quantile(np.abs(gap[gap != 0]), 0.98, method="lower") for gap in gaps.T])
     standard = (rows - np.median(table, axis=0)) / np.clip(gaps, -caps, caps).std(axis=0)
     return standard / np.sqrt(1 + np.abs(standard))
+
+
+def thinned(scores, values, n):
+    """The highest row of each of the `n` highest values, and how many more of its rows score as high as the last."""
+    listed = {}
+    for row in sorted(range(len(scores)), key=lambda row: -scores[row]):
+        listed.setdefault(values[row], row)
+    rows = list(listed.values())[:n]
+    high = [value for value, score in zip(values, scores, strict=True) if score >= scores[rows[-1]]]
+    return rows, [high.count(values[row]) - 1 for row in rows]

@@ -106,7 +106,7 @@ def test_damaged_tables(kind):
         with contextlib.suppress(farflung.InputError):
             if not isinstance(live := live_batches(io.BytesIO(data), Reading(expected=model.table_plan.names)), bytes):
                 found = Stream(Results(model, False), Spelling()).results(live)
-                assert all(results.table["score"].is_finite().all() for _, results in found)
+                assert all(scored.written.fields["score"].is_finite().all() for scored in found)
 
 
 def altered(value, chance):
@@ -140,4 +140,5 @@ def test_models_that_were_altered_and_sealed_again(method, tmp_path):
         with contextlib.suppress(farflung.InputError):
             model = file.load_model(path)
             assert model.description() and model.expected_alarm_rate >= 0
-            assert Results(model, False).of_batch(Spelling(), TABLE, 0)[1].table["score"].is_finite().all()
+            scored = Results(model, False).of_batch(Spelling(), TABLE, 0)
+            assert scored.written.fields["score"].is_finite().all()

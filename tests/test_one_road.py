@@ -6,6 +6,7 @@ import json
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -23,6 +24,7 @@ from farflung.io import cells as cell_rules
 from farflung.io import text
 from farflung.io.cells import Spelling
 from farflung.io.places import live_batches
+from farflung.jobs.listing import Layout
 from farflung.jobs.predict import Results
 from farflung.model.file import load_model
 
@@ -76,7 +78,8 @@ def streamed(model, content, cuts=(), **options):
     fitted = loaded(model)
     stream = Stream(Results(fitted, False), Spelling(decimal=options.get("decimal")))
     batches = live_batches(Pipe(content, cuts), FileOptions(**options).reading(fitted.table_plan))
-    return pl.concat(result.table for _, result in stream.results(batches)), stream.bad_lines
+    layout = Layout(fitted.table_plan, stream.spelling, Path("scored.parquet"))
+    return pl.concat(layout.table(scored.written).table for scored in stream.results(batches)), stream.bad_lines
 
 
 def predicted(model, content, cluster=None, **options):

@@ -11,15 +11,29 @@ from farflung._util.arrays import Array
 from farflung._util.checks import is_on_dask
 from farflung._util.errors import needs_extra
 from farflung._util.files import PathLike
+from farflung.api.judging import drift_of, judged
 from farflung.api.parameters import Parameters
 from farflung.api.sources import in_memory
-from farflung.encoding.choices import split_choices
+from farflung.encoding.choices import Choices, split_choices
 from farflung.encoding.plan import Plan
 from farflung.io.frames import as_frame
 from farflung.jobs.fit import fit_table
 from farflung.methods.base import Method
 from farflung.model.file import save_model
 from farflung.model.model import Model
+
+
+def _offset(model: Model) -> float:
+    """scikit-learn flags what is below the offset, and a row at the threshold is flagged too."""
+    return math.nextafter(-model.learned.cut.lowest_flagged, math.inf)
+
+
+def _scores(model: Model, X: Any, exact: bool = True) -> Array:
+    if not is_on_dask(X):
+        return model.scores(X, exact)
+    from farflung.cluster.lazy import lazy_scores
+
+    return lazy_scores(model, X, exact)
 
 
 class Detector(Parameters, OutlierMixin, BaseEstimator):
@@ -75,8 +89,7 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from a table of shape (n_samples, n_features). `y` is ignored."""
-        choices, settings = split_choices(self.get_params(deep=False))
-        method = self._method(**settings)
+        choices, method = self._settings()
         if choices.given():
             return self._adopt(fit_table(*in_memory(X, choices), method))
         if not is_on_dask(X):
@@ -87,15 +100,22 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
 
             return self._adopt(fit_partitioned(PartitionedTable.of(X, method)))
 
-    def _adopt(self, model: Model) -> Self:
+    def _settings(self) -> tuple[Choices, Method]:
+        choices, settings = split_choices(self.get_params(deep=False))
+        settings.pop("window", None)
+        return choices, self._method(**settings)
+
+    def _forget(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
+
+    def _adopt(self, model: Model) -> Self:
+        self._forget()
         learned = model.learned
         self._model = model
         self.n_features_in_, self.n_neighbors_ = model.width, learned.k
         self.outliers_, self.threshold_ = learned.outliers, learned.cut.threshold
-        # scikit-learn flags what is below the offset, and a row at the threshold is flagged too.
-        self.offset_ = math.nextafter(-learned.cut.lowest_flagged, math.inf)
+        self.offset_ = _offset(model)
         names = None if model.columns is None else np.array(model.columns, object)
         extras = {
             "scores": learned.scores,
@@ -114,16 +134,9 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
             check_is_fitted(self)
         return self._model
 
-    def _scores(self, X: Any, exact: bool) -> Array:
-        if not is_on_dask(X):
-            return self._fitted().scores(X, exact)
-        from farflung.cluster.lazy import lazy_scores
-
-        return lazy_scores(self._fitted(), X, exact)
-
     def outlier_score(self, X: Any) -> Array:
         """Each row's score, of shape (n_samples,). Higher is more outlying."""
-        return self._scores(X, exact=True)
+        return _scores(self._fitted(), X)
 
     def score_samples(self, X: Any) -> Array:
         """The negative of `outlier_score`, as scikit-learn has it: lower is more outlying."""
@@ -131,11 +144,13 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
 
     def decision_function(self, X: Any) -> Array:
         """Negative for outliers."""
-        return self.score_samples(X) - self.offset_
+        model = self._fitted()  # once, since another thread may add rows
+        return -_scores(model, X) - _offset(model)
 
     def predict(self, X: Any) -> Array:
         """-1 for an outlier and +1 for an inlier."""
-        return np.where(self._fitted().flags(self._scores(X, exact=False)), -1, 1)
+        model = self._fitted()
+        return np.where(model.flags(_scores(model, X, exact=False)), -1, 1)
 
     def fit_predict(self, X: Any, y: Any = None) -> Array:
         """The same as `fit(X).predict(X)`."""
@@ -149,7 +164,8 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
         A solving set knows it only for the rows that it flags, and gives 1 for the others. `return_is_bound` also
         returns which those are.
         """
-        model, scores = self._fitted(), self.outlier_score(X)
+        model = self._fitted()
+        scores = _scores(model, X)
         if is_on_dask(X):
             from farflung.cluster.lazy import lazy_p_values
 
@@ -164,6 +180,38 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
         rows = model.numbers(X)
         cells = as_frame(X if model.plan else rows)
         return list(map(str, model.reasons(cells, rows, np.arange(len(rows)))))
+
+    def judge(self, new: Any, *, top: int | None = None, max_per: str | None = None, **reading: Any) -> Any:
+        """What `farflung predict` writes, for a frame, an array or a path.
+
+        Parameters
+        ----------
+        top : int, optional
+            Give only this many rows, the highest first, each with a reason.
+        max_per : str, optional
+            With `top`, as in `farflung.detect`.
+        **reading
+            `query`, `sheet`, `separator`, `header`, `encoding`, `decimal` and `dates`, as in `farflung.detect`.
+
+        Returns
+        -------
+        frame
+            The columns row (counted from 1), score, outlier, p_value, p_is_bound (from a solving set) and why, and
+            then the table's own. A pandas frame gives a pandas frame that keeps its index, and anything else a
+            polars frame.
+        """
+        return judged(self._fitted(), new, top, max_per, reading)
+
+    def drift(self, new: Any, **reading: Any) -> Any:
+        """The columns that have moved since training. `new` and `reading` are as in `judge`.
+
+        Returns
+        -------
+        frame, empty if nothing has moved
+            Its columns are column; kind, which is "blanks", "new levels", "constant", "rescaled" or "shifted";
+            expected and found, the shares that differ; and message.
+        """
+        return drift_of(self._fitted(), new, reading)
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file, atomically. The file holds real training rows."""

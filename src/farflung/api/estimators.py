@@ -11,6 +11,7 @@ from farflung.api.parameters import (
     KNNParameters,
     SolvingSetParameters,
 )
+from farflung.api.window import Windowed
 from farflung.encoding.choices import Choices
 from farflung.methods import METHODS
 from farflung.methods.base import Method
@@ -19,7 +20,7 @@ from farflung.model.model import Model
 from farflung.search import MetricLike
 
 
-class KNN(KNNParameters, Detector):
+class KNN(KNNParameters, Windowed):
     """Flags the rows that are farthest from their k nearest neighbours. It keeps every training row.
 
     Parameters
@@ -33,6 +34,8 @@ class KNN(KNNParameters, Detector):
         than training rows, and too many are flagged.
     contamination, n_outliers, metric, metric_params, n_jobs
         As in `Detector`.
+    window : int, optional
+        Keep only the newest rows, this many, of those given to `fit` and `partial_fit`.
     columns, ignore, id, categories, numbers, scale, weights, decimal, dates
         The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
 
@@ -116,7 +119,7 @@ class SolvingSet(SolvingSetParameters, Detector):
     extra_alarm_rate_: float
 
 
-class DBOutlier(DBOutlierParameters, Detector):
+class DBOutlier(DBOutlierParameters, Windowed):
     """Flags a row if fewer than k other rows lie within a radius of it. Its score is the k-th distance.
 
     Parameters
@@ -127,6 +130,8 @@ class DBOutlier(DBOutlierParameters, Detector):
         It overrides `contamination` and `n_outliers`, from which it is otherwise found.
     contamination, n_outliers, metric, metric_params, n_jobs
         As in `Detector`.
+    window : int, optional
+        Keep only the newest rows, this many, of those given to `fit` and `partial_fit`.
     columns, ignore, id, categories, numbers, scale, weights, decimal, dates
         The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
 
@@ -149,7 +154,7 @@ class DBOutlier(DBOutlierParameters, Detector):
     _method = METHODS["db-outlier"]
 
 
-class LOF(Detector):
+class LOF(Windowed):
     """The local outlier factor: how much denser a row's neighbours lie than the row itself. About 1 is usual.
 
     Parameters
@@ -158,6 +163,8 @@ class LOF(Detector):
         The k of the k nearest neighbours. Rows tied with the k-th count too.
     contamination, n_outliers, metric, metric_params, n_jobs
         As in `Detector`.
+    window : int, optional
+        Keep only the newest rows, this many, of those given to `fit` and `partial_fit`.
     columns, ignore, id, categories, numbers, scale, weights, decimal, dates
         The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
 
@@ -183,7 +190,7 @@ class LOF(Detector):
     _method = METHODS["lof"]
 
 
-class INFLO(Detector):
+class INFLO(Windowed):
     """Influenced outlierness: like LOF, but a row is also compared with the rows that count it as a neighbour.
 
     Parameters
@@ -192,6 +199,8 @@ class INFLO(Detector):
         The k of the k nearest neighbours.
     contamination, n_outliers, metric, metric_params, n_jobs
         As in `Detector`.
+    window : int, optional
+        Keep only the newest rows, this many, of those given to `fit` and `partial_fit`.
     columns, ignore, id, categories, numbers, scale, weights, decimal, dates
         The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
 
@@ -217,7 +226,7 @@ class INFLO(Detector):
     _method = METHODS["inflo"]
 
 
-class LDOF(Detector):
+class LDOF(Windowed):
     """The local distance-based outlier factor: how far a row is from its neighbours, over how far apart they are.
 
     Parameters
@@ -226,6 +235,8 @@ class LDOF(Detector):
         The k of the k nearest neighbours, at least 2.
     contamination, n_outliers, metric, metric_params, n_jobs
         As in `Detector`.
+    window : int, optional
+        Keep only the newest rows, this many, of those given to `fit` and `partial_fit`.
     columns, ignore, id, categories, numbers, scale, weights, decimal, dates
         The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
 
@@ -251,7 +262,7 @@ class LDOF(Detector):
     _method = METHODS["ldof"]
 
 
-class COF(Detector):
+class COF(Windowed):
     """The connectivity-based outlier factor: like LOF, with distances taken along a chain through the neighbours.
 
     Parameters
@@ -260,6 +271,8 @@ class COF(Detector):
         The k of the k nearest neighbours.
     contamination, n_outliers, metric, metric_params, n_jobs
         As in `Detector`.
+    window : int, optional
+        Keep only the newest rows, this many, of those given to `fit` and `partial_fit`.
     columns, ignore, id, categories, numbers, scale, weights, decimal, dates
         The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
 
@@ -285,7 +298,7 @@ class COF(Detector):
     _method = METHODS["cof"]
 
 
-class RDOS(DensityParameters, Detector):
+class RDOS(DensityParameters, Windowed):
     """The relative density-based outlier score: a kernel density over neighbours, reverse and shared neighbours.
 
     Parameters
@@ -296,6 +309,8 @@ class RDOS(DensityParameters, Detector):
         The kernel's width. The default is the median distance to the k-th neighbour.
     contamination, n_outliers, metric, metric_params, n_jobs
         As in `Detector`.
+    window : int, optional
+        Keep only the newest rows, this many, of those given to `fit` and `partial_fit`.
     columns, ignore, id, categories, numbers, scale, weights, decimal, dates
         The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
 
@@ -323,7 +338,7 @@ class RDOS(DensityParameters, Detector):
     bandwidth_: float
 
 
-class DDPOS(DDPOSParameters, Detector):
+class DDPOS(DDPOSParameters, Windowed):
     """The mean distance to denser rows, over the row's own kernel density.
 
     Parameters
@@ -337,6 +352,8 @@ class DDPOS(DDPOSParameters, Detector):
         The kernel's width. The default is the median distance to the k-th neighbour.
     contamination, n_outliers, metric, metric_params, n_jobs
         As in `Detector`.
+    window : int, optional
+        Keep only the newest rows, this many, of those given to `fit` and `partial_fit`.
     columns, ignore, id, categories, numbers, scale, weights, decimal, dates
         The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
 

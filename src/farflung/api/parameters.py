@@ -27,13 +27,23 @@ class Parameters(PlanParameters):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class KNNParameters(Parameters):
+class WindowParameters(Parameters):
+    window: int | None = None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ScoreParameters(Parameters):
     aggregate: Literal["sum", "kth"] = "sum"
     count_self: bool = False
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SolvingSetParameters(KNNParameters):
+class KNNParameters(ScoreParameters, WindowParameters):
+    pass
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SolvingSetParameters(ScoreParameters):
     kind: Literal["robust", "plain", "minimal"] = "robust"
     batch_size: int | None = None
     greediness: float = 0.5
@@ -42,12 +52,12 @@ class SolvingSetParameters(KNNParameters):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DBOutlierParameters(Parameters):
+class DBOutlierParameters(WindowParameters):
     radius: float | None = None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DensityParameters(Parameters):
+class DensityParameters(WindowParameters):
     bandwidth: float | None = None
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from farflung._util.checks import is_on_dask, noted
 from farflung._util.errors import InputError, needs_extra
 from farflung.encoding.choices import Choices
+from farflung.encoding.plan import Plan
 from farflung.io.batch import Reading
 from farflung.io.places import parts_at
 from farflung.io.source import Source
@@ -33,10 +34,10 @@ def in_memory(table: Any, choices: Choices) -> tuple[Source, Choices]:
     return Source.in_memory(table), choices
 
 
-def opened(table: Any, choices: Choices, **reading: Any) -> tuple[Source, Choices]:
-    """From a path, or from a table in memory. `reading` has the options of a `Reading`."""
+def opened(table: Any, choices: Choices, plan: Plan | None = None, **reading: Any) -> tuple[Source, Choices]:
+    """From a path, or from a table in memory. `reading` has the options of a `Reading`; `plan` is a model's."""
     if is_path(table):
-        return Source(parts_at(table, Reading(**reading))), choices
+        return Source(parts_at(table, Reading(**reading, **(plan.needs() if plan else {})))), choices
     if given := [name for name, value in reading.items() if value is not None]:
         raise InputError(f"`{given[0]}` says how to read a file, and this table is in memory")
     return in_memory(table, choices)
@@ -54,13 +55,15 @@ def spread(source: Source, cluster: str, n_jobs: int | None) -> Iterator["Partit
         yield PartitionedFiles(source.parts, scratch)
 
 
-def find_in(source: Source, choices: Choices, method: Method, cluster: str | None) -> Findings:
+def find_in(
+    source: Source, choices: Choices, method: Method, cluster: str | None, max_per: str | None = None
+) -> Findings:
     with noted() as notes:
         if cluster is None:
-            findings = find(source, choices, method)
+            findings = find(source, choices, method, max_per)
         else:
             with spread(source, cluster, method.n_jobs) as files:
-                findings = files.find(choices, method)
+                findings = files.find(choices, method, max_per)
     findings.notes = notes
     return findings
 

@@ -13,7 +13,6 @@ from farflung.api.sources import find_in, fit_on, is_path, opened
 from farflung.encoding.choices import split_choices
 from farflung.io.cells import DateOrder, DecimalMark, unique_names
 from farflung.io.places import local_paths, title_of
-from farflung.jobs.detect import OWN_COLUMNS
 from farflung.jobs.evaluate import DEFAULT_KS, DEFAULT_METHODS, Evaluation, evaluate_source
 from farflung.jobs.prepare import chosen_method
 
@@ -41,6 +40,7 @@ def detect(
     n_neighbors: int = 20,
     *,
     method: str = "knn",
+    max_per: str | None = None,
     report: PathLike | None = None,
     cluster: str | None = None,
     query: str | None = None,
@@ -56,6 +56,9 @@ def detect(
 
     Parameters
     ----------
+    max_per : str, optional
+        List only the highest row for each value of this column, or for each day of a date. The column `stands_for`
+        then counts that value's other rows that score as high as the last listed row.
     report : path, optional
         An HTML file to write.
     cluster : str, optional
@@ -86,20 +89,26 @@ def detect(
     table = table.to_frame() if hasattr(table, "to_frame") and not hasattr(table, "columns") else table
     source, choices = opened(table, choices, **reading)
     _check_report(report, table)
-    findings = find_in(source, choices, detector, cluster)
+    findings = find_in(source, choices, detector, cluster, max_per)
     if report is not None:
         from farflung.report import write_findings
 
-        given = {"n_outliers": n_outliers, "n_neighbors": n_neighbors, "method": method, "cluster": cluster}
+        given = {
+            "n_outliers": n_outliers,
+            "n_neighbors": n_neighbors,
+            "method": method,
+            "cluster": cluster,
+            "max_per": max_per,
+        }
         write_findings(findings, report, _title(table), _call("detect(table", **given, **reading, **options))
     if not hasattr(table, "iloc"):
         return findings.table
-    result = table.iloc[findings.top.indices].copy()
+    result, own = table.iloc[findings.top.indices].copy(), findings.own_columns
     result.columns = [
-        name if name not in OWN_COLUMNS else new
-        for name, new in zip(table.columns, unique_names(table.columns, OWN_COLUMNS), strict=True)
+        name if name not in own else new
+        for name, new in zip(table.columns, unique_names(table.columns, own), strict=True)
     ]
-    for place, name in enumerate(OWN_COLUMNS):
+    for place, name in enumerate(own):
         result.insert(place, name, findings.table[name].to_numpy())
     return result
 

@@ -3,6 +3,7 @@ from farflung.cli.options import (
     Cluster,
     Count,
     Data,
+    MaxPer,
     MethodName,
     Neighbors,
     Output,
@@ -14,7 +15,7 @@ from farflung.cli.options import (
 from farflung.cli.output import emit
 from farflung.cli.terminal import about, command_line, long_running, say
 from farflung.io.places import title_of
-from farflung.io.write import output_format
+from farflung.io.write import has_types, output_format
 from farflung.model.reasons import Explained
 
 
@@ -24,6 +25,7 @@ def detect(
     /,
     *,
     top: Count = 20,
+    max_per: MaxPer = None,
     k: Neighbors = 20,
     method: MethodName = "knn",
     output: Output = None,
@@ -42,17 +44,18 @@ def detect(
     table = table or TableOptions()
     detector = (tuning or Tuning()).method(method, n_neighbors=k, n_outliers=top)
     with about(data):
-        findings = find_in(table.source(data), table.choices(), detector, cluster)
+        findings = find_in(table.source(data), table.choices(), detector, cluster, max_per)
     plan, result = findings.plan, findings.table
     say(f"{findings.n_rows:,} rows", *(f"  {line}" for line in plan.lines()))
     if report is not None:
         from farflung.report import write_findings
 
         write_findings(findings, report, title_of(data), command_line())
-    if output is not None and output_format(output) in (".parquet", ".xlsx", ".jsonl", ".ndjson"):
+    if output is not None and has_types(output):
         result = findings.typed_table(dates=output_format(output) == ".xlsx")
-    id = [result.columns[4 + place] for place, column in enumerate(plan.columns) if column.name == plan.id]
-    emit([Explained(result, dict(enumerate(findings.reasons)))], output, ["rank", "row", *id, "score", "why"])
+    own = findings.own_columns
+    id = [result.columns[len(own) + place] for place, column in enumerate(plan.columns) if column.name == plan.id]
+    emit([Explained(result, dict(enumerate(findings.reasons)))], output, ["rank", "row", *id, "score", *own[4:], "why"])
     if tied := findings.top.n_tied:
         say(f"{tied:,} more {'row ties' if tied == 1 else 'rows tie'} with the last one listed.")
     listed, count = len(result), findings.standing_out

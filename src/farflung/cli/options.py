@@ -32,6 +32,9 @@ Data = Annotated[
     ),
 ]
 Jobs = Annotated[int | None, Parameter(help="The number of threads. The default is all cores.")]
+MaxPer = Annotated[
+    str | None, Parameter(help="List only the highest row for each value of this column, or for each day of a date.")
+]
 Neighbors = Annotated[Count, Parameter(name=["-k", "--neighbors"], help="The number of neighbours.")]
 MethodName = Annotated[str, Parameter(help=f"One of {', '.join(METHODS)}.")]
 Output = Annotated[
@@ -123,7 +126,7 @@ class FileOptions:
 
     def reading(self, plan: Plan | None = None) -> Reading:
         """`plan` is that of the model that the table is read for."""
-        needs: dict[str, Any] = {"expected": plan.names, "loose": plan.loose, "id": plan.id} if plan else {}
+        needs = plan.needs() if plan else {}
         header = None if self.header is None else self.header == "yes"
         return Reading(
             query=self.query, sheet=self.sheet, separator=self.separator, header=header, encoding=self.encoding, **needs

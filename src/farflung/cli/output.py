@@ -51,7 +51,9 @@ def emit(
     else:
         for number, (batch, _) in enumerate(batches):
             if sys.stdout.isatty():
-                batch = batch.with_columns(pl.col(pl.String).map_elements(harmless, pl.String))
+                batch = batch[on_screen or batch.columns].with_columns(
+                    pl.col(pl.String).map_elements(harmless, pl.String)
+                )
                 batch.columns = list(map(harmless, batch.columns))
             sys.stdout.buffer.write(csv_bytes(batch, header=number == 0))
             sys.stdout.buffer.flush()

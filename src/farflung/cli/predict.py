@@ -1,5 +1,4 @@
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -7,12 +6,13 @@ from pathlib import Path
 from farflung._util import progress
 from farflung._util.errors import InputError
 from farflung.api.sources import spread
-from farflung.cli.options import Cluster, Data, FileOptions, Jobs, Output, check_outputs
+from farflung.cli.options import Cluster, Count, Data, FileOptions, Jobs, MaxPer, Output, check_outputs
 from farflung.cli.output import emit
 from farflung.cli.stream import Stream
 from farflung.cli.terminal import about, long_running, say
 from farflung.io.places import live_batches
-from farflung.jobs.predict import Results
+from farflung.jobs.listing import Layout, written_rows
+from farflung.jobs.predict import Results, Scored, Totals, scored_batches
 from farflung.model.file import load_model
 from farflung.model.reasons import Explained
 
@@ -25,6 +25,8 @@ def predict(
     *,
     output: Output = None,
     only_outliers: bool = False,
+    top: Count | None = None,
+    max_per: MaxPer = None,
     cluster: Cluster = None,
     jobs: Jobs = None,
     file: FileOptions | None = None,
@@ -36,34 +38,43 @@ def predict(
         A file written by `fit`.
     only_outliers
         Write only the flagged rows.
+    top
+        Write only this many rows, the highest first.
     """
     check_outputs(output, None, data, model)
     file, fitted = file or FileOptions(), load_model(model, n_jobs=1 if cluster else jobs)
-    results = Results(fitted, only_outliers)
+    results, totals = Results(fitted, only_outliers, top, max_per), Totals(fitted)
     plan, stream = fitted.table_plan, Stream(results, file.spelling)
+    layout = Layout(plan, file.spelling, output)
 
-    def from_files(content: str | bytes) -> Iterator[tuple[int, Explained]]:
-        source, job = file.source(content, plan), partial(results.of_batch, file.spelling)
+    def from_files(content: str | bytes) -> Iterator[Scored]:
+        source = file.source(content, plan)
         if cluster is None:
-            yield from (job(cells, start) for start, cells, _ in source.batches(plan.loose))
+            yield from scored_batches(source, results, file.spelling)
         else:
             with spread(source, cluster, jobs) as files:
-                yield from files.map(job, plan.loose)
+                scored = files.map(partial(results.of_batch, file.spelling), results.loose)
+                yield from map(Scored.read_with, scored, files.traits)
+
+    def scored() -> Iterator[Scored]:
+        for batch in from_files(given) if isinstance(given, str | bytes) else stream.results(given):
+            yield batch
+            if not is_stream:
+                advance(0, 1)
 
     def batches() -> Iterator[Explained]:
         with about(data):
-            for count, result in from_files(given) if isinstance(given, str | bytes) else stream.results(given):
-                totals.update(rows=count, flagged=int(result.table["outlier"].sum()))
-                yield result
-                if not is_stream:
-                    report(0, 1)
+            for written in written_rows(scored(), results, totals):
+                table = layout.table(written)
+                on_screen[:] = [*written.fields.columns, *layout.id]
+                yield table
 
-    totals: Counter[str] = Counter()
+    on_screen: list[str] = []
     with about(data):
         given = live_batches(sys.stdin.buffer, file.reading(plan)) if data == "-" and not cluster else data
     is_stream = not isinstance(given, str | bytes)
-    with progress.step("Scoring") as report:
-        emit(batches(), output, live=is_stream)
-    say(f"Flagged {totals['flagged']:,} of {totals['rows']:,} rows.")
+    with progress.step("Scoring") as advance:
+        emit(batches(), output, on_screen, live=is_stream and top is None)
+    say(totals.rates(), *totals.drift_lines())
     if stream.bad_lines:
         raise InputError(f"{stream.bad_lines:,} of the lines could not be scored")

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +22,16 @@ from farflung.cluster import pieces
 from farflung.cluster.partitions import NumberedRows, Part
 from farflung.cluster.solving import fit_partitioned
 from farflung.cluster.table import PartitionedTable, radii_within, require_distributable, scores_from
-from farflung.cluster.top import partitioned_top
+from farflung.cluster.top import PartitionedTop, partitioned_top
 from farflung.encoding.choices import Choices
 from farflung.encoding.plan import Plan
 from farflung.io import batch
 from farflung.io.source import Columns, Encode, Sample, joined, sample_share
-from farflung.jobs.detect import Findings, with_tail
+from farflung.jobs.detect import Findings, key_reader
 from farflung.jobs.fit import with_plan
 from farflung.jobs.prepare import prepare
-from farflung.methods.base import Method
+from farflung.jobs.thinning import listed_of
+from farflung.methods.base import Method, TopOutliers
 from farflung.model.model import Model
 from farflung.search import thread_count
 
@@ -108,23 +110,29 @@ class PartitionedFiles:
         tasks = [delayed(pieces.picked)(*piece, names or self.names, some) for piece, some in groups if len(some)]
         return joined(list(dask.compute(*tasks)))
 
-    def _table(self, choices: Choices, method: Method) -> tuple[Plan, PartitionedTable]:
-        plan, blocks, (method,) = prepare(self, choices, require_distributable(method))
+    def _table(self, choices: Choices, method: Method, profiled: bool = False) -> tuple[Plan, PartitionedTable]:
+        plan, blocks, (method,) = prepare(self, choices, require_distributable(method), profiled=profiled)
         return plan, PartitionedTable(blocks, method, 8.0 * self.starts[-1] * plan.width)
 
     def fit(self, choices: Choices, method: Method) -> Model:
-        plan, table = self._table(choices, method)
+        plan, table = self._table(choices, method, profiled=True)
         model = fit_partitioned(table)
         self._pass_on_notes()
         return with_plan(model, plan, self)
 
-    def find(self, choices: Choices, method: Method) -> Findings:
+    def find(self, choices: Choices, method: Method, max_per: str | None = None) -> Findings:
         plan, table = self._table(choices, method)
-        method = table.method
-        n, longer = with_tail(method, self.starts[-1])
-        table.method = require_distributable(longer)
-        found = partitioned_top(table, 8 * _SCORED_SAMPLE)
-        knn, listed = found.knn, found.ranked.only(slice(n))
+        method, searches, rows = table.method, list[PartitionedTop](), self.starts[-1]
+
+        def ranked(count: int) -> TopOutliers:
+            table.method = require_distributable(replace(method, n_outliers=count))
+            searches[:] = [partitioned_top(table, 8 * _SCORED_SAMPLE)]
+            return searches[0].top
+
+        keys = key_reader(self, plan, choices.spelling, max_per)
+        top, places, highest, stands_for = listed_of(ranked, method.outliers_for(rows), rows, keys)
+        (found,) = searches
+        knn, listed = found.knn, found.ranked.only(places)
         self._pass_on_notes()
         with noted(quietly=True):  # the workers have remarked on these rows, under their true numbers
             sample = plan.encode(self.take(evenly_spaced(len(table), _SCORED_SAMPLE)), choices.spelling)
@@ -143,8 +151,8 @@ class PartitionedFiles:
             method,
             plan,
             len(table),
-            found.top.first(n),
-            found.top.scores,
+            top,
+            highest,
             knn.k,
             peers,
             involved.numbers,
@@ -153,6 +161,7 @@ class PartitionedFiles:
             sample,
             scores,
             choices.spelling,
+            stands_for=stands_for,
         )
 
     def map(self, job: Callable[[pl.DataFrame, int], Any], loose: list[str]) -> Iterator[Any]:

@@ -12,6 +12,7 @@ from farflung.cluster import partitions
 from farflung.cluster.partitions import NumberedRows, Part
 from farflung.cluster.table import PartitionedTable, radii_within
 from farflung.cluster.top import partitioned_top
+from farflung.encoding.profile import Profile
 from farflung.methods.base import Learned
 from farflung.methods.solving import SolvingSet
 from farflung.methods.solving.solve import solve
@@ -72,4 +73,5 @@ def fit_partitioned(table: PartitionedTable) -> Model:
             known = NumberedRows.union([members, NumberedRows(found.numbers, found.points)])
             members, _ = grown("robust")
     learned = Learned(knn.k, cut, outliers.numbers, support=members.numbers, facts={"extra_alarm_rate": rate})
-    return Model(method, table.metric, members.points, learned, len(table), table.columns)
+    profile = Profile.of_numbers(top.even)
+    return Model(method, table.metric, members.points, learned, len(table), table.columns, fitted_profile=profile)

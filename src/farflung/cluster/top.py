@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from farflung._util.arrays import Array
+from farflung._util.arrays import Array, evenly_spaced
 from farflung._util.checks import require_two_rows
 from farflung.cluster import partitions
 from farflung.cluster.partitions import Copies, NumberedRows, Part
@@ -29,6 +29,7 @@ class PartitionedTop(NamedTuple):
     ranked: NumberedRows  # from the most outlying row down to the threshold
     scores: Array
     known: NumberedRows  # the fringes and a sample
+    even: Array  # rows of that sample, from each partition in proportion to its size
 
 
 def partitioned_top(table: PartitionedTable, sampled: int = 0) -> PartitionedTop:
@@ -77,4 +78,10 @@ def partitioned_top(table: PartitionedTable, sampled: int = 0) -> PartitionedTop
     tied = int(counts[scores >= threshold].sum()) - n
     top = TopOutliers(numbers[order[:n]], scores[owners[order[:n]]], threshold, tied)
     ranked = NumberedRows(numbers[order], points[owners[order]])
-    return PartitionedTop(knn, cut_at(scores, counts, n, len(table)), top, ranked, scores[owners[order]], known)
+    even = [
+        some.points[evenly_spaced(len(some.points), -(-len(some.points) * size // max(*sizes, 1)))]
+        for some, size in zip(samples, sizes, strict=True)
+        if len(some.points)
+    ]
+    cut = cut_at(scores, counts, n, len(table))
+    return PartitionedTop(knn, cut, top, ranked, scores[owners[order]], known, np.vstack([points[:0], *even]))

@@ -222,6 +222,10 @@ class Category(Column):
         return len(self.levels) if place is None else place
 
     @cached_property
+    def blank_place(self) -> int:
+        return self._place(None)
+
+    @cached_property
     def _codes(self) -> Array:
         """A row for each level, and a last one for unseen levels."""
         counts = np.array(self.counts, float)

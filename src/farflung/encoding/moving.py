@@ -28,6 +28,20 @@ def names_years(name: str) -> bool:
     return bool(_YEAR_WORDS & set(words := words_of(name))) and "per" not in words
 
 
+def names_a_period(name: str) -> bool:
+    return _calendar_word(name) is not None or words_of(name)[-1:] in (["weekday"], ["dow"])
+
+
+def follows_the_day(values: Array, days: Array) -> bool:
+    """Whether all rows of a day have one value, as with a weekday or the day's weather."""
+    order = np.argsort(days, kind="stable")
+    order = order[np.isfinite(days[order]) & np.isfinite(values[order])]
+    is_same_day, differs = np.diff(days[order]) == 0, np.diff(values[order]) != 0
+    if is_same_day.sum() < 20 or not differs.any():
+        return False
+    return bool(differs[is_same_day].mean() < 0.02 * differs[~is_same_day].sum() / max(np.sum(~is_same_day), 1))
+
+
 def _in_order_of(instants: Array, values: Array) -> Array:
     """Some of the values by date, or none if the dates are too few to tell."""
     rows = np.flatnonzero(np.isfinite(instants) & np.isfinite(values))

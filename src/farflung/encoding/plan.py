@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, get_args, get_origin
@@ -19,6 +19,7 @@ from farflung.encoding.columns import KINDS, Category, Column, Date, Number, fir
 from farflung.encoding.features import feature_values, kinds_of, space_for
 from farflung.encoding.learned.layout import AXES, Layout, is_sound
 from farflung.encoding.learned.space import Space
+from farflung.encoding.profile import Profile
 from farflung.encoding.roles import Survey, unreadable_note
 from farflung.encoding.summary import summary
 from farflung.io.cells import Names, Spelling, find_name, generated_name, shorten
@@ -51,6 +52,7 @@ class Plan:
     scale: str = "none"
     loose: list[str] = field(default_factory=list)  # columns that the training JSON left out at times, or had lists in
     space: Space | None = None  # under the learned scale
+    profile: Profile | None = field(default=None, compare=False)  # on its way to a model, which saves it
 
     @staticmethod
     def as_they_are(names: list[str]) -> "Plan":
@@ -144,6 +146,11 @@ class Plan:
     def width(self) -> int:
         return len(self.axis_names)
 
+    def needs(self) -> dict[str, Any]:
+        """What a `Reading` should know of a table that is read for this plan."""
+        carried = [column.name for column in self.columns if not column.width]
+        return {"expected": self.names, "loose": self.loose, "carried": carried}
+
     def select(self, frame: pl.DataFrame) -> list[pl.Series]:
         """A table's cells for each column that counts, by name, or by place if the table has no names."""
         names = frame.columns
@@ -179,10 +186,14 @@ class Plan:
         first_row: int = 0,
         strict: bool = False,
         threads: int = 1,
+        on_read: Callable[[list[tuple[Array, pl.Series]]], object] | None = None,
     ) -> Array:
-        """A table's rows as numbers."""
+        """A table's rows as numbers. `on_read` is shown what `read` gives, so nothing is read twice."""
         with np.errstate(over="ignore"), rows_from(first_row):
             read = self.read(frame, spelling, first_row, strict)
+            if on_read is not None:
+                on_read(kept := list(read))
+                read = iter(kept)
             if self.space is not None:
                 return self.space.points(feature_values(self.compared, [values for values, _ in read]), threads)
             rows, edges = np.empty((len(frame), self.width)), self.edges.tolist()
@@ -220,8 +231,8 @@ class Plan:
 
     def to_json(self) -> dict[str, Any]:
         columns = [{"kind": column.kind, **asdict(column)} for column in self.columns]
-        plain = asdict(replace(self, columns=[], space=None))
-        return {name: value for name, value in plain.items() if name != "space"} | {"columns": columns}
+        plain = asdict(replace(self, columns=[], space=None, profile=None))
+        return {name: value for name, value in plain.items() if name not in ("space", "profile")} | {"columns": columns}
 
     def arrays(self) -> dict[str, Array]:
         """The rest of the plan, which is too large for JSON."""

@@ -28,7 +28,7 @@ class Reading:
     query: str | None = None
     expected: Sequence[str] = ()  # the columns that a model compares
     loose: Sequence[str] = ()  # those of them that a JSON record may leave out
-    id: str | None = None  # the column that a model carries to its output
+    carried: Sequence[str] = ()  # the other columns that it knows, which go to its output
 
     def __post_init__(self) -> None:
         for name in ("sheet", "separator", "encoding", "query"):

@@ -41,13 +41,14 @@ def is_document(line: str, is_alone: bool, expected: Sequence[str], live: bool) 
 
 
 class JsonLines(LineFormat):
-    """In a live stream a record must have the model's columns, and its other keys are not kept."""
+    """In a live stream a record must have the model's columns, and keys that the first record lacks are not kept."""
 
     def __init__(self, reading: Reading, live: bool) -> None:
         super().__init__()
         self.traits = Traits(may_lack_columns=True)
-        self._needed = Needed(reading.expected, reading.loose, reading.id) if live else None
-        self._known = Names([*reading.expected, *filter(None, [reading.id])])
+        self._needed = Needed(reading.expected, reading.loose, reading.carried) if live else None
+        self._known = Names([*reading.expected, *reading.carried])
+        self._is_first = True
         self._seen: dict[str, None] = {}
         self._respelt: set[str] = set()
 
@@ -68,7 +69,15 @@ class JsonLines(LineFormat):
     def checked(self, value: Any) -> dict[str, Any]:
         if type(value) is not dict:
             raise InputError('is not an object such as {"column": 1}')
-        return self._needed.of(value) if self._needed else flattened(value)
+        if self._needed is None:
+            return flattened(value)
+        record = self._needed.of(value)
+        if self._is_first:
+            self._is_first = False
+            self._needed.keep(
+                key for key in list(record)[:MOST_COLUMNS] if unique_names([key]) == [key] and key.isprintable()
+            )
+        return record
 
     def frame(self, records: list[dict[str, Any]]) -> pl.DataFrame:
         if self._needed:

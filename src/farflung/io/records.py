@@ -1,6 +1,6 @@
 """JSON records for a model, from a request or a live stream. Each is taken or refused on its own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import polars as pl
@@ -15,12 +15,17 @@ _NESTED = frozenset([list, dict])
 class Needed:
     """Each of `names` must be in a record, though it may be null, unless it is `loose`. `optional` need not be."""
 
-    def __init__(self, names: Sequence[str], loose: Sequence[str], optional: str | None = None) -> None:
-        self._all = list(dict.fromkeys([*names, *filter(None, [optional])]))
-        self._kept, self._known = frozenset(self._all), Names(self._all)
+    def __init__(self, names: Sequence[str], loose: Sequence[str], optional: Sequence[str] = ()) -> None:
+        self._all: list[str] = []
+        self.keep([*names, *optional])
         self._required = dict.fromkeys(names)
         for name in loose:
             self._required.pop(name, None)
+
+    def keep(self, names: Iterable[str]) -> None:
+        """Add some optional columns."""
+        self._all = list(dict.fromkeys([*self._all, *names]))
+        self._kept, self._known = frozenset(self._all), Names(self._all)
 
     def of(self, record: dict[str, Any]) -> dict[str, Any]:
         """A record with the model's spelling of its keys. The error's text follows the words "line N" or "row N"."""

@@ -131,6 +131,11 @@ def output_format(path: Path) -> str:
     return suffix
 
 
+def has_types(path: Path) -> bool:
+    """Whether its format tells numbers from text."""
+    return output_format(path) in (".parquet", ".xlsx", ".jsonl", ".ndjson")
+
+
 def write_table(frames: Iterable[pl.DataFrame], path: Path) -> None:
     write = _WRITERS[output_format(path)]
     with replacing(path) as stream:

@@ -1,5 +1,6 @@
 """From any table to its ranked outliers, with a reason for each."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -15,9 +16,10 @@ from farflung.io.dates import DAY, zone_offsets
 from farflung.io.frames import in_calendar
 from farflung.io.numbers import BOUND, read_numbers
 from farflung.io.source import Source
-from farflung.jobs.prepare import prepare
-from farflung.methods.base import Method, TopOutliers
-from farflung.methods.cut import TAIL_ROWS
+from farflung.jobs.prepare import Table, prepare
+from farflung.jobs.thinning import STANDS_FOR, keys_of, listed_of, thinning_column
+from farflung.methods.base import Method, Ranking, TopOutliers
+from farflung.methods.knn import KNN
 from farflung.model.reasons import Reason, explain, row_names
 from farflung.search import Searcher
 
@@ -42,6 +44,11 @@ class Findings:
     sample_scores: Array
     spelling: Spelling
     notes: list[str] = field(default_factory=list)  # what the user was warned of
+    stands_for: Array | None = None  # under `max_per`, how many more rows of its value score as high as the last
+
+    @property
+    def own_columns(self) -> list[str]:
+        return OWN_COLUMNS + [STANDS_FOR] * (self.stands_for is not None)
 
     @property
     def standing_out(self) -> int:
@@ -70,15 +77,17 @@ class Findings:
         places = self.places(top.indices)
         cells, why = self.cells[places], list(map(str, self.reasons))
         own = pl.DataFrame([np.arange(len(places)) + 1, top.indices + 1, top.scores, why], OWN_COLUMNS, orient="col")
+        if self.stands_for is not None:
+            own = own.with_columns(pl.Series(STANDS_FOR, self.stands_for))
         names = [column.name for column in self.plan.columns]
         return own.hstack(
-            [cells[name].alias(new) for name, new in zip(names, unique_names(names, OWN_COLUMNS), strict=True)]
+            [cells[name].alias(new) for name, new in zip(names, unique_names(names, own.columns), strict=True)]
         )
 
     def typed_table(self, dates: bool = False) -> pl.DataFrame:
         """`table`, with numbers and maybe `dates` that were read as text turned into such, where no cell is lost."""
         columns = self.table.get_columns()
-        for place, column in enumerate(self.plan.columns, len(OWN_COLUMNS)):
+        for place, column in enumerate(self.plan.columns, len(self.own_columns)):
             if isinstance(column, Number) and columns[place].dtype == pl.String:
                 readings = read_numbers(columns[place], column.unit)
                 if not readings.is_stray.any() and not columns[place].str.contains(BOUND).any():
@@ -86,11 +95,11 @@ class Findings:
                     is_whole = columns[place].str.contains(r"^-?[0-9]{1,15}$").all()
                     columns[place] = values.cast(pl.Int64) if is_whole else values
             elif dates and isinstance(column, Date) and columns[place].dtype == pl.String:
-                columns[place] = _as_dates(column, columns[place], self.spelling)
+                columns[place] = as_dates(column, columns[place], self.spelling)
         return pl.DataFrame(columns)
 
 
-def _as_dates(column: Date, cells: pl.Series, spelling: Spelling) -> pl.Series:
+def as_dates(column: Date, cells: pl.Series, spelling: Spelling) -> pl.Series:
     seconds, unreadable = column.read(cells, spelling)
     if (unreadable is not None and unreadable.any()) or not np.isnan(zone_offsets(cells)).all():
         return cells
@@ -111,24 +120,42 @@ def _with_other_copies(index: Searcher, listed: Array, peers: list[Array]) -> li
     return peers
 
 
-def with_tail(method: Method, rows: int) -> tuple[int, Method]:
-    """How many rows to list, and the method that also finds the next few, to tell whether those stand out."""
-    listed = method.outliers_for(rows)
-    return listed, replace(method, n_outliers=min(listed + TAIL_ROWS, rows))
+def key_reader(
+    table: Table[object], plan: Plan, spelling: Spelling, max_per: str | None
+) -> Callable[[Array], pl.Series] | None:
+    """What gives some rows' values in the column `max_per`, if there is one."""
+    if max_per is None:
+        return None
+    name = thinning_column(max_per, [column.name for column in plan.columns])
+    return lambda rows: keys_of(table.take(rows, [name]).to_series(), plan, spelling)
 
 
-def find(source: Source, choices: Choices, method: Method) -> Findings:
+class _Ranker:
+    """KNN searches for as many rows as are asked for. The other methods score every row, so once is enough."""
+
+    def __init__(self, method: Method, index: Searcher) -> None:
+        self._method, self._index = method, index
+        self.rankings: list[Ranking] = []
+
+    def top(self, n: int) -> TopOutliers:
+        if not self.rankings or isinstance(self._method, KNN):
+            self.rankings = [replace(self._method, n_outliers=n).ranking(self._index)]
+            return self.rankings[0].top
+        return TopOutliers.among(self.rankings[0].score_rows(np.arange(len(self._index.rows))), n)
+
+
+def find(source: Source, choices: Choices, method: Method, max_per: str | None = None) -> Findings:
     plan, rows, (method,) = prepare(source, choices, method)
-    index = method.index(rows)
-    listed, longer = with_tail(method, len(rows))
-    ranking = longer.ranking(index)
-    top, highest = ranking.top.first(listed), ranking.top.scores
+    keys, index = key_reader(source, plan, choices.spelling, max_per), method.index(rows)
+    ranker = _Ranker(method, index)
+    top, _, highest, stands_for = listed_of(ranker.top, method.outliers_for(len(rows)), len(rows), keys)
+    ranking = ranker.rankings[-1]
     peers = _with_other_copies(index, top.indices, ranking.peers(rows[top.indices]))
     involved = np.unique(np.concatenate([top.indices, *peers]))
     sample = np.sort(np.random.default_rng(0).choice(len(rows), min(len(rows), SAMPLE_ROWS), replace=False))
     k, sample_scores = ranking.k, ranking.score_rows(sample)
     numbers, sampled = rows[involved], rows[sample]
-    del rows, index, ranking  # reading the cells again takes memory too
+    del rows, index, ranking, ranker  # reading the cells again takes memory too
     cells = source.take(involved)
     return Findings(
         method,
@@ -144,4 +171,5 @@ def find(source: Source, choices: Choices, method: Method) -> Findings:
         sampled,
         sample_scores,
         choices.spelling,
+        stands_for=stands_for,
     )

@@ -12,13 +12,13 @@ from farflung.model.model import Model
 
 
 def fit_table(source: Source, choices: Choices, method: Method) -> Model:
-    plan, rows, (method,) = prepare(source, choices, method)
+    plan, rows, (method,) = prepare(source, choices, method, profiled=True)
     return with_plan(Model.trained(method, rows), plan, source)
 
 
 def with_plan(model: Model, plan: Plan, table: Table[object]) -> Model:
     """Give a model of a table's numbers the plan that made them, and the names of its kept rows."""
-    model.plan, model.columns = plan, plan.names
+    model.plan, model.columns, model.fitted_profile = plan, plan.names, plan.profile
     if plan.id is not None:
         kept = np.arange(model.n_trained) if model.learned.support is None else model.learned.support
         model.ids = table.take(kept, [plan.id]).to_series().cast(pl.String)

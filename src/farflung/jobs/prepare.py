@@ -12,6 +12,7 @@ from farflung._util.errors import InputError
 from farflung._util.threads import thread_count
 from farflung.encoding.choices import Choices
 from farflung.encoding.plan import Plan, as_names
+from farflung.encoding.profile import Profile
 from farflung.io.cells import Spelling
 from farflung.io.source import Encode, Sample, Source
 from farflung.methods import method_named
@@ -38,12 +39,14 @@ def chosen_method(name: str, **settings: Any) -> Method:
     return kind(**settings)
 
 
-def plan_for(sample: Sample, choices: Choices, threads: int) -> Plan:
+def plan_for(sample: Sample, choices: Choices, threads: int, profiled: bool = False) -> Plan:
     require_two_rows(sample.n_rows)
     choices = replace(choices, categories=[*as_names(choices.categories), *sample.traits.categories])
     plan = Plan.make(sample.cells, choices, sample.n_rows, sample.traits.comma_separated, threads)
     if sample.traits.may_lack_columns:
         plan.loose = [name for name in plan.names if _is_loose(sample.cells[name])]
+    if profiled:
+        plan.profile = Profile.of_cells(plan.compared, plan.select(sample.cells), choices.spelling)
     return plan
 
 
@@ -55,10 +58,12 @@ def _encode(plan: Plan, spelling: Spelling, threads: int, cells: pl.DataFrame, s
     return plan.encode(cells, spelling, start, threads=threads)
 
 
-def prepare(table: Table[Numbers], choices: Choices, *methods: Method) -> tuple[Plan, Numbers, list[Method]]:
+def prepare(
+    table: Table[Numbers], choices: Choices, *methods: Method, profiled: bool = False
+) -> tuple[Plan, Numbers, list[Method]]:
     """The table's plan, its rows as numbers, and the methods as they should run on those."""
     threads = thread_count(methods[0].n_jobs if methods else None)
-    plan = plan_for(table.sample(), choices, threads)
+    plan = plan_for(table.sample(), choices, threads, profiled)
     threads = threads if isinstance(table, Source) else 1  # a cluster runs a task on each core
     numbers = table.numbers(partial(_encode, plan, choices.spelling, threads), plan.width)
     return plan, numbers, [method.for_plan(bool(plan.weights) or plan.space is not None) for method in methods]

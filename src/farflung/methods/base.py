@@ -33,6 +33,13 @@ class TopOutliers:
         """From a ranking that ends with the last row tied with the n-th."""
         return TopOutliers(rows[:n].copy(), scores[:n].copy(), float(scores[n - 1]), len(rows) - n)
 
+    @staticmethod
+    def among(scores: Array, n: int) -> "TopOutliers":
+        """From every row's score."""
+        highest = np.flatnonzero(scores >= np.partition(scores, -n)[-n])
+        highest = highest[np.argsort(-scores[highest], kind="stable")]
+        return TopOutliers.first_of(highest, scores[highest], n)
+
     def first(self, n: int) -> "TopOutliers":
         tied = int(np.count_nonzero(self.scores[n:] == self.scores[n - 1]))
         beyond = self.n_tied if self.threshold == self.scores[n - 1] else 0
@@ -149,11 +156,8 @@ class Method(ABC):
         learned = self.learn(searcher)
         scores = learned.scores
         assert scores is not None
-        n = self.outliers_for(len(scores))
-        highest = np.flatnonzero(scores >= np.partition(scores, -n)[-n])
-        highest = highest[np.argsort(-scores[highest], kind="stable")]
         return Ranking(
-            TopOutliers.first_of(highest, scores[highest], n),
+            TopOutliers.among(scores, self.outliers_for(len(scores))),
             learned.k,
             scores.take,
             partial(self.peers, searcher, learned),

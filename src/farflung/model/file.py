@@ -18,6 +18,7 @@ from farflung._util.checks import as_numbers, check_count
 from farflung._util.errors import InputError, ModelFileError
 from farflung._util.files import PathLike, replacing
 from farflung.encoding.plan import Plan
+from farflung.encoding.profile import Profile
 from farflung.methods.base import Learned
 from farflung.methods.cut import Cut
 from farflung.model.migrations import migrate, saved_method, saved_name
@@ -33,7 +34,7 @@ _HEADER = "farflung"
 
 
 def save_model(model: Model, path: PathLike) -> None:
-    learned = model.learned
+    learned, profile = model.learned, model.fitted_profile
     options = {field.name: getattr(model.method, field.name) for field in dataclasses.fields(model.method)}
     options["metric"] = None if callable(model.method.metric) else model.method.metric
     options["n_jobs"] = None  # it belongs to the machine, not to the model
@@ -61,6 +62,7 @@ def save_model(model: Model, path: PathLike) -> None:
         **{f"by_column/{name}": values for name, values in learned.by_column.items()},
         "ids": None if model.ids is None else np.frombuffer(json.dumps(model.ids.to_list()).encode(), np.uint8),
         **{f"plan/{name}": values for name, values in (model.plan.arrays() if model.plan else {}).items()},
+        **{f"profile/{name}": values for name, values in (profile.arrays() if profile else {}).items()},
         **{f"by_row/{name}": values for name, values in learned.by_row.items()},
     }
     with replacing(path) as stream:
@@ -134,9 +136,9 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     """Kernels do not check bounds, so nothing that they rely on is taken on trust."""
     method = saved_method(header["method"])(**header["options"])
     rows = as_numbers(arrays["rows"])
-    by_row, by_column, of_plan = (
+    by_row, by_column, of_plan, of_profile = (
         {name.removeprefix(folder): array for name, array in arrays.items() if name.startswith(folder)}
-        for folder in ("by_row/", "by_column/", "plan/")
+        for folder in ("by_row/", "by_column/", "plan/", "profile/")
     )
     cut = Cut(float(header["threshold"]), bool(header["strict"]))
     facts = {name: float(value) for name, value in header["facts"].items()}
@@ -147,7 +149,7 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     check_count("n_trained", header["n_trained"])
     per_row = [*by_row.values(), *([] if learned.support is None else [learned.support])]
     width = plan.width if plan else len(header["columns"] or rows[0])
-    vectors = [array for name, array in arrays.items() if name != "rows" and not name.startswith("plan/")]
+    vectors = [array for name, array in arrays.items() if name != "rows" and not name.startswith(("plan/", "profile/"))]
     numbers: list[Any] = [cut.threshold, *facts.values(), *vectors]
     if any(vector.ndim != 1 for vector in vectors):
         raise ValueError("it has an array of the wrong shape")
@@ -164,5 +166,6 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     ids = pl.Series(json.loads(arrays["ids"].tobytes()), dtype=pl.String) if "ids" in arrays else None
     if ids is not None and len(ids) != len(rows):
         raise ValueError("its identifiers do not fit its rows")
+    profile = Profile.from_arrays(of_profile, len(plan.names) if plan else width) if of_profile else None
     metric = metric_for(method.metric, header["metric_params"], rows)
-    return Model(method, metric, rows, learned, header["n_trained"], header["columns"], plan, ids)
+    return Model(method, metric, rows, learned, header["n_trained"], header["columns"], plan, ids, profile)

@@ -1,5 +1,6 @@
 """A fitted model: the one place where rows are scored and judged, for every front."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,9 +13,11 @@ from farflung._util.checks import as_numbers, column_names, warn
 from farflung._util.errors import InputError, rows_from
 from farflung._util.forks import require_threads
 from farflung.encoding.plan import Plan
+from farflung.encoding.profile import Profile, Tally, watched
 from farflung.io.cells import Spelling, generated_name
 from farflung.io.frames import as_frame
 from farflung.methods.base import Learned, Method, Scorer
+from farflung.model.drift import Drift, drifts
 from farflung.model.reasons import Reason, explain, row_names
 from farflung.search import Metric, Searcher, build_index, thread_count
 
@@ -26,6 +29,22 @@ class Verdicts(NamedTuple):
     p_values: Array
     p_is_bound: Array
     spelling: Spelling | None  # how the cells were read
+    tally: Tally | None  # for drift, if the model has a profile
+
+
+def numbers_like(table: Any, columns: list[str] | None, width: int, owner: str) -> Array:
+    """More rows of plain numbers. Columns are matched by name where both sides have names."""
+    if columns and (names := column_names(table)) and names != columns:
+        if missing := [name for name in columns if name not in names]:
+            raise InputError(f"the model needs the column {missing[0]!r}, and the table has {names}")
+        table = table[columns]
+    rows = as_numbers(table, fewest_rows=0)
+    if rows.shape[1] != width:
+        raise InputError(
+            f"X has {rows.shape[1]} features, but {owner} is expecting {width} "
+            "features as input: it was fitted on that many columns"
+        )
+    return rows
 
 
 @dataclass
@@ -38,6 +57,7 @@ class Model:
     columns: list[str] | None = None
     plan: Plan | None = None  # how a user's table becomes numbers, if it is not taken as it is
     ids: pl.Series | None = None  # of the kept rows
+    fitted_profile: Profile | None = None  # where the kept rows do not tell it
 
     @staticmethod
     def fit(method: Method, table: Any) -> "Model":
@@ -46,7 +66,9 @@ class Model:
         # The caller may change their array later. A read-only mapped file may be too large to copy.
         is_mapped = isinstance(table, np.memmap) and not table.flags.writeable
         is_ours = isinstance(table, np.ndarray) and not np.may_share_memory(rows, table)
-        return Model.trained(method, rows, column_names(table), copy=not (is_mapped or is_ours))
+        model = Model.trained(method, rows, column_names(table), copy=not (is_mapped or is_ours))
+        model.fitted_profile = None if model.learned.support is None else Profile.of_numbers(rows)
+        return model
 
     @staticmethod
     def trained(method: Method, rows: Array, columns: list[str] | None = None, copy: bool = False) -> "Model":
@@ -80,20 +102,10 @@ class Model:
         return len(self.plan.names) if self.plan else self.rows.shape[1]
 
     def numbers(self, table: Any) -> Array:
-        """New rows as the model sees them. Columns are matched by name where both sides have names."""
+        """New rows as the model sees them."""
         if self.plan:
             return self.plan.encode(as_frame(table), threads=self._threads)
-        if self.columns and (names := column_names(table)) and names != self.columns:
-            if missing := [name for name in self.columns if name not in names]:
-                raise InputError(f"the model needs the column {missing[0]!r}, and the table has {names}")
-            table = table[self.columns]
-        rows = as_numbers(table, fewest_rows=0)
-        if rows.shape[1] != self.width:
-            raise InputError(
-                f"X has {rows.shape[1]} features, but {type(self.method).__name__} is expecting {self.width} "
-                "features as input: it was fitted on that many columns"
-            )
-        return rows
+        return numbers_like(table, self.columns, self.width, type(self.method).__name__)
 
     def scores(self, table: Any, exact: bool = True) -> Array:
         """Each row's score. Unless `exact`, an inlier's may be any larger number that is not flagged either."""
@@ -134,14 +146,29 @@ class Model:
         self, cells: pl.DataFrame, spelling: Spelling | None = None, first_row: int = 0, strict: bool = False
     ) -> Verdicts:
         """Score a batch of a file, a stream or a request."""
-        rows = self.table_plan.encode(cells, spelling, first_row, strict, self._threads)
+        read: list[tuple[Array, pl.Series]] = []
+        rows = self.table_plan.encode(cells, spelling, first_row, strict, self._threads, read.extend)
         if len(cells) >= 1000 and not strict:
             for column in self.table_plan.select(cells):
                 if column.null_count() == len(column) and column.name not in self.table_plan.loose:
                     warn(f"column {column.name!r} is empty for a thousand rows or more, and counts as missing")
         with rows_from(first_row):
             scores = self._scores(rows)
-        return Verdicts(rows, scores, self.flags(scores), *self.p_values(scores), spelling)
+        return Verdicts(rows, scores, self.flags(scores), *self.p_values(scores), spelling, self.tally(read))
+
+    @cached_property
+    def profile(self) -> Profile | None:
+        """Of the training table's columns. A file of format version 1 has none, unless it has that table itself."""
+        has_table = self.plan is None and self.learned.support is None
+        return Profile.of_numbers(self.rows) if has_table else self.fitted_profile
+
+    def tally(self, read: Iterable[tuple[Array, pl.Series]]) -> Tally | None:
+        """Of a batch, as the plan has read it."""
+        columns = zip(self.table_plan.compared, read, strict=True)
+        return self.profile and self.profile.tally([watched(column, *own) for column, own in columns])
+
+    def drifts(self, tally: Tally | None) -> list[Drift]:
+        return drifts(self.table_plan.compared, self.profile, tally) if self.profile and tally else []
 
     def columns_of(self, verdicts: Verdicts) -> dict[str, Array]:
         """What every front reports of a row."""
@@ -167,6 +194,7 @@ class Model:
         )
         scores = self._scores(rows)
         self.p_values(scores)
+        self.drifts(self.tally(self.table_plan.read(cells)))
         self.reasons(cells, rows, np.arange(1))
         if not np.isfinite(scores).all() or (self.plan and not np.isfinite(self.plan.encode(cells)).all()):
             raise InputError("it does not give a number for every row")

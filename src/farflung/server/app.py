@@ -14,10 +14,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from farflung._util.arrays import Array
 from farflung._util.errors import InputError
 from farflung.io.records import Needed
-from farflung.model.model import Model
+from farflung.model.model import Model, Verdicts
 from farflung.server.live_model import LiveModel
 from farflung.server.metrics import Metrics
 from farflung.server.schema import predict_operation
@@ -36,7 +35,7 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def _answer(model: Model, body: bytes, show_neighbors: bool) -> tuple[bytes, Array]:
+def _answer(model: Model, body: bytes, show_neighbors: bool) -> tuple[bytes, Verdicts]:
     try:
         request = pydantic_core.from_json(body)  # it refuses nesting beyond 200 levels
     except ValueError as error:
@@ -57,7 +56,7 @@ def _answer(model: Model, body: bytes, show_neighbors: bool) -> tuple[bytes, Arr
         reasons = map(str, model.reasons(cells, verdicts.rows, flagged, private=not show_neighbors))
         columns["why"] = list(map(dict(zip(flagged.tolist(), reasons, strict=True)).get, range(len(rows))))
     results = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
-    return pydantic_core.to_json({"results": results}), verdicts.flags
+    return pydantic_core.to_json({"results": results}), verdicts
 
 
 async def _body(request: Request) -> bytes:
@@ -94,15 +93,15 @@ def make_app(live: LiveModel, token: str | None, show_neighbors: bool) -> FastAP
             try:
                 body = await _body(request)
                 if len(body) * model.rows.size < _QUICK_WORK:
-                    answer, flags = _answer(model, body, show_neighbors)
+                    answer, verdicts = _answer(model, body, show_neighbors)
                 else:
-                    answer, flags = await run_in_threadpool(_answer, model, body, show_neighbors)
+                    answer, verdicts = await run_in_threadpool(_answer, model, body, show_neighbors)
             except (InputError, ClientDisconnect) as error:
                 raise HTTPException(422, str(error)) from None
         except HTTPException as refusal:
             metrics.refused.labels(refusal.status_code).inc()
             raise
-        metrics.record(flags, time.perf_counter() - began)
+        metrics.record(model, verdicts, time.perf_counter() - began)
         return Response(answer, media_type="application/json")
 
     @app.get("/health", summary="Whether the service is ready")
