@@ -38,7 +38,7 @@ PLAN = {"categories": ["customer"], "numbers": ["odometer"]}
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    farflung.fit(shop(2000, 0), "solving-set", **PLAN).save(path := tmp_path_factory.mktemp("drift") / "m")
+    farflung.fit(shop(2000, 0), **PLAN).save(path := tmp_path_factory.mktemp("drift") / "m")
     return path
 
 

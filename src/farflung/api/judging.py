@@ -48,13 +48,12 @@ def _like_pandas(frame: pl.DataFrame, table: Any, layout: Layout, read_as: list[
     """With the table's own index, cells and types. An identifier that is the index stays there alone."""
     rows = table.iloc[frame["row"].to_numpy() - 1]
     places = {name: place for place, name in enumerate(read_as[len(read_as) - table.shape[1] :])}
+    fields = frame.columns[: frame.width - len(layout.sources)]
     kept = {name: places[source] for name, source in layout.sources.items() if source in places}
-    result, spelled = rows.iloc[:, list(kept.values())].copy(), unique_names(table.columns)
-    result.columns = [
-        table.columns[place] if name == spelled[place] or not isinstance(table.columns[place], str) else name
-        for name, place in kept.items()
-    ]
-    for place, name in enumerate(frame.columns[: frame.width - len(layout.sources)]):
+    result = rows.iloc[:, list(kept.values())].copy()
+    renamed = unique_names(result.columns, fields)
+    result.columns = [new if name in fields else name for name, new in zip(result.columns, renamed, strict=True)]
+    for place, name in enumerate(fields):
         result.insert(place, name, frame[name].to_numpy())
     return result
 

@@ -34,7 +34,7 @@ def in_memory(table: Any, choices: Choices) -> tuple[Source, Choices]:
     return Source.in_memory(table), choices
 
 
-def opened(table: Any, choices: Choices, plan: Plan | None = None, **reading: Any) -> tuple[Source, Choices]:
+def opened(table: Any, choices: Choices, plan: Plan | None = None, /, **reading: Any) -> tuple[Source, Choices]:
     """From a path, or from a table in memory. `reading` has the options of a `Reading`; `plan` is a model's."""
     if is_path(table):
         return Source(parts_at(table, Reading(**reading, **(plan.needs() if plan else {})))), choices

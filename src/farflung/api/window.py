@@ -147,7 +147,7 @@ class Windowed(WindowParameters, Detector):
         """Learn from a table of shape (n_samples, n_features), or from its last `window` rows. `y` is ignored."""
         if self._checked_window() is None:
             super().fit(X)
-            vars(self).pop("_buffer", None)
+            self.__dict__.pop("_buffer", None)
             return self
         choices, method = self._settings()
         buffer = _Cells() if choices.given() else _Numbers()

@@ -41,7 +41,8 @@ def _changes(before: Array, of_before: Array, now: Array, of_now: Array, evidenc
     """How far each share has risen, as Cohen's h. It is 0 unless that is large, and the likelihood ratio is too."""
 
     def fit(count: Array, total: Array) -> Array:
-        return sum(part * np.log(np.maximum(part, 1) / np.maximum(total, 1)) for part in (count, total - count))
+        parts = np.array([count, total - count])
+        return (parts * np.log(np.maximum(parts, 1) / np.maximum(total, 1))).sum(axis=0)
 
     with np.errstate(invalid="ignore", divide="ignore"):
         change = 2 * (np.arcsin(np.sqrt(now / of_now)) - np.arcsin(np.sqrt(before / of_before)))
@@ -55,10 +56,12 @@ def _factor(before: Array, now: Array) -> float | None:
         return None
     means = [total / count for count, total, _ in (before, now)]
     old, new = (math.sqrt(max(logs[2] / logs[0] - mean**2, 0)) for logs, mean in zip((before, now), means, strict=True))
-    shift = means[1] - means[0]
-    least = max(math.log(_LEAST_FACTOR), 4 * old * math.sqrt(1 / before[0] + 1 / now[0]))
+    shift, error = means[1] - means[0], old * math.sqrt(1 / before[0] + 1 / now[0])
     is_same_shape = 1e-6 < old < _SAME_SHAPE * new < _SAME_SHAPE**2 * old
-    return math.exp(shift) if is_same_shape and least < abs(shift) < 100 else None
+    if not (is_same_shape and max(math.log(_LEAST_FACTOR), 4 * error) < abs(shift) < 100):
+        return None
+    tens = round(shift / math.log(10))  # most units differ by a power of ten
+    return 10.0**tens if abs(shift - tens * math.log(10)) < 3 * error else math.exp(shift)
 
 
 def _against(found: float, what: str, expected: float) -> str:

@@ -165,7 +165,7 @@ class Model:
     def tally(self, read: Iterable[tuple[Array, pl.Series]]) -> Tally | None:
         """Of a batch, as the plan has read it."""
         columns = zip(self.table_plan.compared, read, strict=True)
-        return self.profile and self.profile.tally([watched(column, *own) for column, own in columns])
+        return self.profile.tally([watched(column, *own) for column, own in columns]) if self.profile else None
 
     def drifts(self, tally: Tally | None) -> list[Drift]:
         return drifts(self.table_plan.compared, self.profile, tally) if self.profile and tally else []
