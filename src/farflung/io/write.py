@@ -15,12 +15,16 @@ from farflung._util.checks import warn
 from farflung._util.errors import InputError
 from farflung._util.files import replacing
 
-_FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"
+_FORMULA = r"^(?:\s*[=+\-@＝＋－＠]|[\t\r])"
 _HARMLESS = r"^\s*(?:[+-]\s*\p{Sc}?[\d\s.,']*(?:[eE][+-]?\d+)?\s*[%\p{Sc}]?|-inf)\s*$"
 _PARQUET_GROUP = 1 << 17  # rows
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
 _EXCEL_WIDEST = 80  # characters
 _EXCEL_FORMATS = {datetime.datetime: "yyyy-mm-dd hh:mm:ss", datetime.date: "yyyy-mm-dd", datetime.time: "hh:mm:ss"}
+
+
+def _is_risky(text: pl.Series) -> bool:
+    return not text.filter(text.str.contains(_FORMULA)).str.contains(_HARMLESS).all()
 
 
 def _defused(text: pl.Series) -> pl.Series:
@@ -31,7 +35,10 @@ def _defused(text: pl.Series) -> pl.Series:
 
 
 def csv_bytes(frame: pl.DataFrame, header: bool, separator: str = ",") -> bytes:
-    safe = pl.DataFrame([_defused(column) if column.dtype == pl.String else column for column in frame.get_columns()])
+    safe = frame
+    if texts := [column for column in frame.get_columns() if column.dtype == pl.String]:
+        if _is_risky(pl.concat(texts, rechunk=False)):  # one look at them all, since each call has its price
+            safe = frame.with_columns(map(_defused, texts))
     names = pl.DataFrame([_defused(pl.Series(frame.columns))]).transpose() if header else pl.DataFrame()
     parts = (part.write_csv(include_header=False, separator=separator) for part in (names, safe) if part.width)
     return "".join(parts).encode()

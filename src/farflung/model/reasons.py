@@ -14,10 +14,11 @@ from farflung.encoding.learned.blame import MOST_CULPRITS, Culprit, blame
 from farflung.encoding.learned.layout import LEVEL
 from farflung.encoding.plan import Plan
 from farflung.io.cells import Spelling, shorten
-from farflung.model.expectations import Wording
+from farflung.model.expectations import Peers, Wording
 
 _MOST_COLUMNS = 3
 _NAMED_NEIGHBORS = 3
+_CELLS_AT_ONCE = 1 << 20
 _LEAST_GAP = 0.9  # in spreads, for a second column to be worth naming
 _LEAST_SHARE = 0.25  # of the leading column's part in the distance
 
@@ -60,37 +61,50 @@ def row_names(numbers: Array, ids: pl.Series | None, word: str = "row") -> list[
     return [f"{word} {number}" if id is None else shorten(id) for number, id in zip(numbers, given, strict=True)]
 
 
-def _shares(edges: Array, row: Array, peers: Array) -> Array:
-    """The parts that the coordinates between some edges have in a row's squared distance to the middle of its peers."""
-    ordered = np.sort(peers, axis=0)
-    gaps = np.abs(ordered[len(peers) // 2] / 2 + ordered[(len(peers) - 1) // 2] / 2 - row)
-    sums = np.append(0, ((gaps / (gaps.max() or 1)) ** 2).cumsum())
-    return np.diff(sums[edges]) / (sums[-1] or 1)
+def _middles(table: Array, peers: list[Array]) -> tuple[Array, Array]:
+    """The two middle values of each row's peers, by coordinate. Rows with equally many are sorted together."""
+    low, high = np.empty((2, len(peers), table.shape[1]))
+    counts = np.array(list(map(len, peers)))
+    for count in set(counts.tolist()):
+        alike, step = np.flatnonzero(counts == count), 1 + _CELLS_AT_ONCE // (count * table.shape[1])
+        for some in (alike[start : start + step] for start in range(0, len(alike), step)):
+            ordered = np.sort(table[np.array([peers[row] for row in some.tolist()])], axis=1)
+            low[some], high[some] = ordered[:, (count - 1) // 2], ordered[:, count // 2]
+    return low, high
 
 
-def _leading(shares: Array) -> list[int]:
-    places = np.argsort(-shares, kind="stable")[:_MOST_COLUMNS].tolist()
+def _shares(edges: Array, gaps: Array) -> list[list[float]]:
+    """The parts that the coordinates between some edges have in each row's squared distance from its peers."""
+    largest = np.abs(gaps).max(axis=1, keepdims=True)
+    sums = np.column_stack([np.zeros(len(gaps)), ((gaps / np.where(largest, largest, 1)) ** 2).cumsum(axis=1)])
+    return (np.diff(sums[:, edges]) / np.where(sums[:, -1:], sums[:, -1:], 1)).tolist()
+
+
+def _leading(shares: list[float]) -> list[int]:
+    places = sorted(range(len(shares)), key=shares.__getitem__, reverse=True)[:_MOST_COLUMNS]
     return [place for place in places if shares[place] > _LEAST_SHARE * shares[places[0]]]
 
 
-def _contrasts(plan: Plan, cells: list[pl.Series], number: int, row: Array, peers: Array) -> list[Clause]:
+def _contrasts(
+    plan: Plan, cells: list[pl.Series], number: int, shares: list[float], row: Array, peers: Array
+) -> list[Clause]:
     """Under a fixed scale, the neighbours' values are read back from their coordinates."""
-    clauses, shares = [], _shares(plan.edges, row, peers)
+    clauses = []
     for place in _leading(shares):
         column, axes = plan.compared[place], slice(*plan.edges[place : place + 2])
         weight = plan.weights.get(column.name, 1)
         mine, theirs = column.contrast(cells[place][number], row[axes] / weight, peers[:, axes] / weight)
-        clauses.append(Clause(column.name, mine, f"its neighbours {theirs}", float(shares[place])))
+        clauses.append(Clause(column.name, mine, f"its neighbours {theirs}", shares[place]))
     return clauses
 
 
-def _faults(wording: Wording, culprits: list[Culprit], number: int, row: Array, peers: Array) -> list[Clause]:
+def _faults(
+    wording: Wording, culprits: list[Culprit], number: int, shares: list[float], row: Array, peers: Peers
+) -> list[Clause]:
     """The cells that are odd by themselves. Where those are mild, also the cells unlike its neighbours'."""
-    features = wording.layout.features
-    shares = _shares(np.append(features["axis"], wording.plan.edges[-1]), row, peers)
-    blamed = [culprit.feature for culprit in culprits]
-    shares[blamed] = 0
-    explained, relief = 1 - shares.sum(), sum(culprit.relief for culprit in culprits)
+    for culprit in culprits:
+        shares[culprit.feature] = 0
+    explained, relief = 1 - sum(shares), sum(culprit.relief for culprit in culprits)
     clauses = [
         Clause(
             wording.name(culprit.feature),
@@ -102,13 +116,15 @@ def _faults(wording: Wording, culprits: list[Culprit], number: int, row: Array, 
         for culprit in culprits
     ]
     if not any(culprit.is_decisive for culprit in culprits):
-        shares[np.isnan(wording.values[number])] = 0
+        values = wording.values[number].tolist()
+        shares = [0.0 if math.isnan(value) else share for share, value in zip(shares, values, strict=True)]
         for feature in _leading(shares)[: MOST_CULPRITS - len(clauses)]:
+            if clauses and wording.gap(feature, row, peers) < _LEAST_GAP:
+                continue
             own, usual = wording.own(number, feature), wording.among(feature, peers)
-            is_slight = bool(clauses) and wording.gap(feature, row, peers) < _LEAST_GAP
-            if not is_slight and not math.isnan(usual) and (theirs := wording.roughly(feature, usual)) != own:
+            if not math.isnan(usual) and (theirs := wording.roughly(feature, usual)) != own:
                 expected = f"{'mostly' if wording.kinds[feature] == LEVEL else 'about'} {theirs} in rows like it"
-                clauses.append(Clause(wording.name(feature), own, expected, float(shares[feature]), usual))
+                clauses.append(Clause(wording.name(feature), own, expected, shares[feature], usual))
     return clauses
 
 
@@ -133,13 +149,14 @@ def explain(
         values = feature_values(plan.compared, read)
         wording, culprits = Wording(plan, compared, values), blame(plan.space, values)
     named = iter(names(np.concatenate([some[:_NAMED_NEIGHBORS] for some in peers])) if names else [])
-    reasons = []
+    edges = plan.edges if plan.space is None else np.append(plan.space.layout.features["axis"], plan.edges[-1])
+    low, high = _middles(table, peers)
+    reasons, shares = [], _shares(edges, high / 2 + low / 2 - rows)
     for number, (row, some) in enumerate(zip(rows, peers, strict=True)):
-        others = table[some].astype(np.float64)
         if plan.space is None:
-            clauses = _contrasts(plan, compared, number, row, others)
+            clauses = _contrasts(plan, compared, number, shares[number], row, table[some].astype(np.float64))
         else:
-            clauses = _faults(wording, culprits[number], number, row, others)
+            clauses = _faults(wording, culprits[number], number, shares[number], row, Peers(table, some, high[number]))
         if names:
             reasons.append(Reason(clauses, [next(named) for _ in some[:_NAMED_NEIGHBORS]]))
         else:
