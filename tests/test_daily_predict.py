@@ -161,6 +161,14 @@ def test_parquet_keeps_its_columns_when_json_changes_its_keys_and_types(model, t
     assert written["amount", "note"][[0, -1]].rows() == [(5, "1"), (5.5, "x")] and written["when"].null_count() == 100
 
 
+def test_parquet_files_that_differ_in_their_other_columns(fitted, tmp_path):
+    NEW[:5].write_parquet(tmp_path / "1.parquet")
+    NEW[5:9].drop("when").write_parquet(tmp_path / "2.parquet")
+    judged = fitted.judge(tmp_path)
+    assert judged["vendor"].equals(NEW["vendor"][:9]) and judged["when"].null_count() == 4
+    assert fitted.drift(tmp_path).is_empty()
+
+
 def test_the_command_on_a_stream(model, fitted, run):
     lines = NEW.with_columns(ticket=pl.lit("T")).write_ndjson().encode()
     done = run("predict", model, "-", "--top", 3, "--max-per", "vendor", input=lines)

@@ -215,10 +215,11 @@ def test_an_all_null_parquet_row_keeps_its_number(tmp_path):
     assert len(farflung.detect(frame, 99)) == 41
 
 
-def test_a_model_reads_only_its_columns_of_parquet():
+def test_a_model_may_read_only_its_columns_of_parquet():
     content = saved(FRAME.to_parquet)
-    assert read(content, expected=["AGE"], id="shop")[0].columns == ["age", "shop"]
-    assert read(content, expected=["column_1", "column_2", "column_3"])[0].columns == list(FRAME)
+    assert read(content, expected=["AGE", "shop"], only_expected=True)[0].columns == ["age", "shop"]
+    assert read(content, expected=["AGE"])[0].columns == list(FRAME)
+    assert read(content, expected=["column_1", "column_2", "column_3"], only_expected=True)[0].columns == list(FRAME)
 
 
 def test_a_cluster_cuts_parquet_into_pieces_that_hold_each_row_once(tmp_path, monkeypatch):

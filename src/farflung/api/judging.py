@@ -7,7 +7,7 @@ import polars as pl
 
 from farflung._util.checks import noted
 from farflung._util.errors import InputError
-from farflung.api.sources import opened
+from farflung.api.sources import is_path, opened
 from farflung.encoding.choices import Choices
 from farflung.encoding.profile import Tally
 from farflung.io.cells import Spelling, unique_names
@@ -21,7 +21,7 @@ _DRIFT_TYPES = pl.String, pl.String, pl.Float64, pl.Float64, pl.String
 _READING = "query", "sheet", "separator", "header", "encoding"
 
 
-def _opened(model: Model, table: Any, options: dict[str, Any]) -> tuple[Source, Spelling]:
+def _opened(model: Model, table: Any, options: dict[str, Any], with_cells: bool = True) -> tuple[Source, Spelling]:
     if unknown := options.keys() - {*_READING, "decimal", "dates"}:
         raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
     plan, reading = model.table_plan, {name: options.get(name) for name in _READING}
@@ -30,6 +30,8 @@ def _opened(model: Model, table: Any, options: dict[str, Any]) -> tuple[Source, 
         table = table.rename_axis(index=[None] * table.index.nlevels)
     if model.plan is None and model.columns is None and hasattr(table, "iloc"):
         table = table.to_numpy()  # as `predict` takes it: by place
+    if is_path(table):
+        reading["only_expected"] = not with_cells
     return opened(table, choices, plan, **reading)[0], choices.spelling
 
 
@@ -61,7 +63,7 @@ def _like_pandas(frame: pl.DataFrame, table: Any, layout: Layout, read_as: list[
 def drift_of(model: Model, table: Any, options: dict[str, Any]) -> Any:
     if model.profile is None:
         raise InputError(NO_PROFILE)
-    source, spelling = _opened(model, table, options)
+    source, spelling = _opened(model, table, options, with_cells=False)
     plan = model.table_plan
     with noted():
         tallies = (model.tally(plan.read(cells, spelling, start)) for start, cells, _ in source.batches(plan.loose))

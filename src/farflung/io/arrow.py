@@ -50,7 +50,7 @@ def row_groups(source: Any) -> tuple[list[int], int]:
 
 def _needed(names: list[str], reading: Reading) -> list[str] | None:
     """The columns that a model uses, if they are all there by name. None stands for every column."""
-    wanted = [*reading.expected, *filter(None, [reading.id])]
+    wanted = reading.expected
     theirs = {name: name for name in names} | {ours: name for name, ours in Names(wanted).matches(names).items()}
     is_plain = bool(reading.expected) and len(set(names)) == len(names) and all(name in theirs for name in wanted)
     return list(dict.fromkeys(theirs[name] for name in wanted)) if is_plain else None
@@ -67,7 +67,7 @@ def read_parquet(source: Any, rows: range | None, reading: Reading) -> Iterator[
         rows = range(starts[-1]) if rows is None else rows
         groups = [group for group in range(len(sizes)) if starts[group] < rows.stop and starts[group + 1] > rows.start]
         columns = _needed(file.schema_arrow.names, reading)
-        traits = Traits(is_partial=columns is not None)
+        traits, columns = Traits(has_expected=columns is not None), columns if reading.only_expected else None
         if not groups:
             empty = file.schema_arrow.empty_table()
             yield Batch(named(from_arrow(empty.select(columns) if columns else empty)), traits)

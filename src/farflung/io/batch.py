@@ -29,6 +29,7 @@ class Reading:
     expected: Sequence[str] = ()  # the columns that a model compares
     loose: Sequence[str] = ()  # those of them that a JSON record may leave out
     carried: Sequence[str] = ()  # the other columns that it knows, which go to its output
+    only_expected: bool = False  # the other columns need not be read
 
     def __post_init__(self) -> None:
         for name in ("sheet", "separator", "encoding", "query"):
@@ -49,7 +50,7 @@ class Traits(NamedTuple):
 
     comma_separated: bool = False
     may_lack_columns: bool = False  # a JSON record leaves out what it has no value for
-    is_partial: bool = False  # the columns that a model does not use were not read
+    has_expected: bool = False  # it has a model's columns, so its others need not be those of other files
     categories: tuple[str, ...] = ()  # columns that are declared to be such, though they look like numbers
 
 

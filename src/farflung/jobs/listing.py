@@ -116,7 +116,7 @@ class Layout:
             self._settle(fields.columns, cells.columns)
         if not self._known.issuperset(cells.columns):
             for name in sorted(set(cells.columns) - self._known):
-                warn(f"the key {name!r} is in neither the model nor the first records, so it is not written")
+                warn(f"the column {name!r} is not among those of the first rows, so it is not written")
         present = completed(cells, list(self.sources.values())).to_dict()
         columns = []
         for name, source in self.sources.items():
