@@ -16,7 +16,7 @@ FAULTS = {
     "a measure sticks at one value": (is_measure, lambda cells: cells.median()),
     "a measure times 100": (is_measure, lambda cells: cells * 100),
     "a measure times 1.609": (is_measure, lambda cells: cells * 1.609),
-    "the same, where the upper quartile is under 3 times the lower": (
+    "a measure times 1.609, where the upper quartile is under 3 times the lower": (
         lambda cells: is_measure(cells) and 0 < cells.quantile(0.75) < 3 * cells.quantile(0.25),
         lambda cells: cells * 1.609,
     ),
