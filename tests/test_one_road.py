@@ -127,10 +127,10 @@ def test_every_road_gives_a_row_the_score_that_it_has_alone(model, service, clus
         whole = predicted(model, parquet.getvalue())
         assert whole["score"].to_list() == expected
         for content in texts:
-            assert predicted(model, content).equals(whole)
+            assert predicted(model, content)[whole.columns].equals(whole)  # JSON's keys have no order
             found, bad_lines = streamed(model, content, cuts)
-            assert found.equals(whole) and not bad_lines
-    assert predicted(model, [*texts, parquet.getvalue()][len(cuts) % 4], cluster).equals(whole)
+            assert found[whole.columns].equals(whole) and not bad_lines
+    assert predicted(model, [*texts, parquet.getvalue()][len(cuts) % 4], cluster)[whole.columns].equals(whole)
 
 
 @pytest.mark.parametrize("encoding", [None, "utf-16"])
