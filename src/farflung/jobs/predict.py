@@ -39,6 +39,7 @@ class Scored(NamedTuple):
     tally: Tally | None
     written: Written
     contenders: pl.DataFrame | None = None  # the key and score of each row that a listed one may stand for
+    batch: tuple[pl.DataFrame, Verdicts, Array] | None = None  # what it was made of, if a report is wanted
 
     def read_with(self, traits: Traits) -> "Scored":
         return self._replace(written=self.written._replace(is_json=traits.may_lack_columns))
@@ -52,6 +53,7 @@ class Results:
     only_outliers: bool = False
     top: int | None = None
     max_per: str | None = None
+    for_report: bool = False
     floor: float = field(default=-np.inf, init=False)  # no lower score can still reach the top
 
     def __post_init__(self) -> None:
@@ -78,7 +80,8 @@ class Results:
             chosen, keys, contenders = self._contending(cells, verdicts)
             written = self._written(cells, verdicts, numbers, chosen)
             written = written._replace(cells=compact(written.cells), points=verdicts.rows[chosen], keys=keys)
-        return Scored(len(cells), len(flagged), verdicts.tally, written, contenders)
+        batch = (cells, verdicts, numbers) if self.for_report else None
+        return Scored(len(cells), len(flagged), verdicts.tally, written, contenders, batch)
 
     def _contending(
         self, cells: pl.DataFrame, verdicts: Verdicts
