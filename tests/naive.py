@@ -140,37 +140,41 @@ class Neighborhoods:
 
 
 def ensemble(queries, table, k=20, metric="manhattan", rescale=True, seed=0):
-    """The queries' scores, and the sample's rows as they are in the table."""
+    """The queries' scores, and the large sample's rows as they are in the table."""
     table, queries = np.asarray(table, float), np.asarray(queries, float)
-    points, asked = (_squashed(rows, table) if rescale else rows for rows in (table, queries))
-    direction, size = np.random.default_rng(seed).normal(size=table.shape[1]), min(1024, len(table))
-    order = np.argsort((points * direction).sum(axis=1))
-    drawn = order[[(2 * place + 1) * len(table) // (2 * size) for place in range(size)]]
-    sample = points[drawn]
+    points, asked = (_rescaled(rows, table) if rescale else rows for rows in (table, queries))
+    direction = np.random.default_rng(seed).normal(size=table.shape[1])
+    drawn = _evenly(np.argsort((points * direction).sum(axis=1)), 4096)
+    large, small = points[drawn], points[_evenly(drawn, 512)]
+    oddness = weights(small, small, min(2 * k, len(small) // 2), metric=metric)
+    small = small[oddness <= np.quantile(oddness, 0.9, method="nearest")]
+    local_k, wide_k = (k + 1) // 2, min(2 * k, len(small) // 2)
+    local = weights(large, large, local_k, metric=metric) / local_k
 
-    def share(count, rows):
-        return min(max(round(count * len(rows) / 1024), min(count, 5)), max(1, len(rows) // 2))
-
-    oddness = weights(sample, sample, share(4 * k, sample), metric=metric)
-    ordinary = sample[oddness <= np.quantile(oddness, 0.9, method="nearest")]
-    wide_k, local_k = share(4 * k, ordinary), share(k, sample)
-    floor = 0.01 * local_k * weights(np.unique(ordinary, axis=0), ordinary, wide_k, metric=metric).mean() / wide_k
-    local = weights(sample, sample, local_k, metric=metric)
-
-    def ratio(row):
-        rest = others(row, sample)
-        lengths = distances(row, sample, metric)[rest]
+    def measure(row):
+        rest = others(row, large)
+        lengths = distances(row, large, metric)[rest]
         nearest = np.sort(lengths)[:local_k]
-        return nearest.sum() / (local[rest[lengths <= nearest[-1] * TIE]].mean() + floor)
+        wide = weights([row], small, wide_k, metric=metric)[0] / wide_k
+        return nearest.mean() + wide, nearest.mean(), local[rest[lengths <= nearest[-1] * TIE]].mean()
 
-    unit = np.quantile(weights(points, ordinary, wide_k, metric=metric), 0.995, method="lower")
-    excess = np.array([ratio(row) for row in asked]) / max(3, np.quantile([ratio(row) for row in points], 0.999))
-    wide = weights(asked, ordinary, wide_k, metric=metric) / unit
-    return np.maximum(wide, np.where(excess < 1, excess**8, excess**0.25)), table[drawn]
+    both, own, theirs = np.array([measure(row) for row in points]).T
+    unit = np.quantile(both, 0.992, method="lower")
+    bar = max(3, np.quantile(own / (theirs + unit / 200), 0.999))
+
+    def score(both, own, theirs):
+        ratio = own / (theirs + unit / 200)
+        return max(both / unit, (ratio / bar) ** (1 / 8)) if ratio > bar else both / unit
+
+    return np.array([score(*measure(row)) for row in asked]), table[drawn]
 
 
-def _squashed(rows, table):
-    gaps = table - np.median(table, axis=0)
-    caps = np.array([3 * np.quantile(np.abs(gap[gap != 0]), 0.98, method="lower") for gap in gaps.T])
-    standard = (rows - np.median(table, axis=0)) / np.clip(gaps, -caps, caps).std(axis=0)
-    return standard / np.sqrt(1 + np.abs(standard))
+def _evenly(numbers, most):
+    size = min(most, len(numbers))
+    return numbers[[(2 * place + 1) * len(numbers) // (2 * size) for place in range(size)]]
+
+
+def _rescaled(rows, table):
+    gaps = np.abs(table - np.median(table, axis=0))
+    caps = [np.quantile(gap[gap > 0], 0.95, method="lower") for gap in gaps.T]
+    return (rows - np.median(table, axis=0)) / np.sqrt((np.minimum(gaps, caps) ** 2).mean(axis=0))

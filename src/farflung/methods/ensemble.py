@@ -1,11 +1,9 @@
-"""A detector with nothing to tune: distances to one sample of the table, at two scales.
+"""A detector with nothing to tune: mean distances to a large sample of the table and to a small one, added up.
 
-The wide scale takes in about a twelfth of the sample's ordinary rows, much as the nearest row of a very small sample
-does in Sugiyama and Borgwardt (2013), so a tight group of look-alikes cannot hide itself. The local scale compares a
-row with its nearest rows, as LOF does. The sample has a fixed size, so the time is linear in the rows.
+The small sample, less its oddest tenth, gives a wide scale as in Sugiyama and Borgwardt (2013), where a tight group
+of look-alikes cannot hide. The large one gives a local scale, and a ratio like LOF's. The time is linear in the rows.
 """
 
-import math
 import sys
 from dataclasses import dataclass, replace
 
@@ -14,14 +12,11 @@ import numpy as np
 from farflung._util.arrays import Array, evenly_spaced
 from farflung._util.checks import check_choice, check_seed
 from farflung.methods.base import Learned, Method, Scorer, nearest_rows
-from farflung.methods.cut import Cut
 from farflung.methods.graph import Graph
-from farflung.search import DistinctRows, FromTable, KnnScore, MetricLike, Searcher, build_index, metric_for
-from farflung.search.tolerances import FLOAT64_UNDERFLOW
+from farflung.search import FromTable, KnnScore, MetricLike, Searcher, build_index, metric_for
 
-_SAMPLE = 1024
-_ORDINARY = 0.9  # the share of the sample that the wide scale uses
-_WIDER = 4  # the wide scale has this many times the local one's neighbours
+_LOCAL_ROWS = 4096
+_WIDE_ROWS = 512
 _RESCALED = ("manhattan", "cityblock", "l1", "euclidean", "l2", "chebyshev")
 _ROWS_AT_ONCE = 1 << 18
 
@@ -44,65 +39,46 @@ class Ensemble(Method):
     def for_plan(self, is_final: bool) -> "Ensemble":
         return replace(self, rescale=False) if is_final else self
 
-    def automatic_cut(self, scores: Array, highest: Array | None = None, rows: int | None = None) -> Cut:
-        """Rescaling shortens the scores' tail, so it is followed in equal steps, and not in equal ratios."""
-        if not (
-            cut := super().automatic_cut(scores, highest, rows)
-        ).threshold:  # a table of copies, and a few rows that are not
-            return cut
-        ordered = np.sort(scores[scores > 0])
-        # The few scores above a wide gap would set a small table's percentiles.
-        few = np.arange(len(ordered) - min(10, len(ordered) // 4), len(ordered))
-        gross = few[(ordered[few] - ordered[0]) / 2.5 > ordered[few - 1] - ordered[0]]
-        low, high = np.quantile(ordered[: gross.min(initial=len(ordered))], [0.8, 0.95], method="lower")
-        steps = 5 + 20 / math.sqrt(len(ordered))
-        return Cut(float(high + steps * max(high - low, 0.03 * high)), strict=True)
-
     def learn(self, searcher: Searcher) -> Learned:
         k, distinct = self.neighbors_for(len(searcher.rows)), searcher.distinct
         by_column = _scaling(searcher.rows) if self.rescale and self.metric in _RESCALED else {}
         points = self.rescaled(searcher.rows.take(distinct.first, axis=0), by_column)
-        support = self._drawn(points, distinct)
 
-        sample = self.searcher_of(points[distinct.position[support]], searcher)
-        oddness = sample.knn_scores(FromTable(sample.rows), share_of(_WIDER * k, sample))
-        ordinary = oddness <= np.quantile(oddness, _ORDINARY, method="nearest")
-        distances, ratios = self._scales(sample, ordinary, k).measure(points)
+        # Evenly along a random direction: the samples follow the rows' values, and not their order.
+        direction = np.random.default_rng(self.random_state).normal(size=points.shape[1])
+        order = np.argsort(np.einsum("ij,j->i", points, direction))
+        local = np.repeat(order, distinct.counts[order])[evenly_spaced(distinct.n_rows, _LOCAL_ROWS)]
+        wide = local[evenly_spaced(len(local), _WIDE_ROWS)]
+        small = self.searcher_of(points[wide], searcher)
+        oddness = small.knn_scores(FromTable(small.rows), _wide_knn(small, k))
+        wide = wide[oddness <= np.quantile(oddness, 0.9, method="nearest")]
+        support, wide_rows = (distinct.rows_at(*np.unique(some, return_counts=True))[0] for some in (local, wide))
+        by_row = {"in_wide": np.isin(support, wide_rows)}
 
-        unit = np.quantile(np.repeat(distances, distinct.counts), 0.995, method="lower") or distances.max() or 1.0
-        high_ratio = max(3.0, np.quantile(np.repeat(ratios, distinct.counts), 0.999))
+        scales = self._scales(points[distinct.position[support]], by_row["in_wide"], k, searcher)
+        distances, own, theirs = scales.measure(points)
+        unit = np.quantile(np.repeat(distances, distinct.counts), 0.992, method="lower") or distances.max() or 1.0
+        high_ratio = max(3.0, np.quantile(np.repeat(_ratios(own, theirs, unit), distinct.counts), 0.999))
         facts = {"unit": float(unit), "high_ratio": float(high_ratio)}
-        learned = self._from_scores(searcher, k, _combined(distances, ratios, facts))
-        return replace(learned, support=support, by_row={"ordinary": ordinary}, by_column=by_column, facts=facts)
+        learned = self._from_scores(searcher, k, _scores(distances, own, theirs, **facts))
+        return replace(learned, support=support, by_row=by_row, by_column=by_column, facts=facts)
 
     @staticmethod
     def rescaled(rows: Array, by_column: dict[str, Array]) -> Array:
-        """Far cells grow as a square root: a heavy tail does not drown the other columns, and a wild cell tells."""
-        if not by_column:
-            return rows
         with np.errstate(over="ignore"):
-            standard = np.clip((rows - by_column["centre"]) / by_column["spread"], -1e200, 1e200)
-        return standard / np.sqrt(1 + np.abs(standard))
-
-    def _drawn(self, points: Array, distinct: DistinctRows) -> Array:
-        """Row numbers, evenly along a random direction: the sample follows the rows' values, and not their order."""
-        direction = np.random.default_rng(self.random_state).normal(size=points.shape[1])
-        order = np.argsort(np.einsum("ij,j->i", points, direction))
-        drawn = order[distinct.counts[order].cumsum().searchsorted(evenly_spaced(distinct.n_rows, _SAMPLE), "right")]
-        return distinct.rows_at(*np.unique(drawn, return_counts=True))[0]
+            return np.clip((rows - by_column["centre"]) / by_column["spread"], -1e100, 1e100) if by_column else rows
 
     def searcher_of(self, points: Array, table: Searcher) -> Searcher:
         params = table.metric.params if self.metric == table.metric.name else self.metric_params
         return build_index(points, metric_for(self.metric, params, points), table.threads)
 
-    def _scales(self, sample: Searcher, is_ordinary: Array, k: int) -> "Scales":
-        ordinary = self.searcher_of(sample.rows[is_ordinary], sample)
-        return Scales(ordinary, share_of(_WIDER * k, ordinary), sample, share_of(k, sample))
+    def _scales(self, sample: Array, in_wide: Array, k: int, table: Searcher) -> "_Scales":
+        return _Scales(self.searcher_of(sample, table), self.searcher_of(sample[in_wide.astype(bool)], table), k)
 
     def scorer(self, searcher: Searcher, learned: Learned) -> Scorer:
-        sample = self.searcher_of(self.rescaled(searcher.rows, learned.by_column), searcher)
-        scales = self._scales(sample, learned.by_row["ordinary"].astype(bool), learned.k)
-        return lambda rows, _: _combined(*scales.measure(self.rescaled(rows, learned.by_column)), learned.facts)
+        sample = self.rescaled(searcher.rows, learned.by_column)
+        scales = self._scales(sample, learned.by_row["in_wide"], learned.k, searcher)
+        return lambda rows, _: _scores(*scales.measure(self.rescaled(rows, learned.by_column)), **learned.facts)
 
     def score_graph(self, graph: Graph) -> Array:
         scores = self.learn(graph.searcher_for(self.name)).scores
@@ -110,56 +86,64 @@ class Ensemble(Method):
         return scores[graph.distinct.first]
 
     def peers(self, searcher: Searcher, learned: Learned, rows: Array) -> list[Array]:
-        """From the sample's ordinary rows, since a row's own neighbours may be the rest of its group."""
+        """From the small sample, since a row's own neighbours may be the rest of its group."""
         assert learned.support is not None
         numbers = learned.support if len(searcher.rows) > len(learned.support) else np.arange(len(searcher.rows))
-        numbers = numbers[learned.by_row["ordinary"].astype(bool)]
+        numbers = numbers[learned.by_row["in_wide"].astype(bool)]
         ordinary = self.searcher_of(self.rescaled(searcher.rows[numbers], learned.by_column), searcher)
         k = min(learned.k, len(numbers) - 1)
         return [numbers[some] for some in nearest_rows(ordinary, k, self.rescaled(rows, learned.by_column))]
 
 
-class Scales:
-    """Measures rows at the wide scale against `ordinary`, and at the local one against `sample`."""
+class _Scales:
+    def __init__(self, local: Searcher, wide: Searcher, k: int) -> None:
+        self.local, self.wide = LocalScale(local, (k + 1) // 2), wide
+        self.wide_knn = _wide_knn(wide, k)
 
-    def __init__(self, ordinary: Searcher, wide: KnnScore, sample: Searcher, local: KnnScore) -> None:
-        self.ordinary, self.wide, self.sample, self.local = ordinary, wide, sample, local
-        self.local_scores = sample.knn_scores(sample.all_positions(), local)
-        # Keeps ratios finite beside copies, and blind to gaps far smaller than the table's spread.
-        usual = np.sort(ordinary.knn_scores(ordinary.all_positions(), wide)).mean() / wide.k
-        self.floor = 0.01 * local.k * usual + FLOAT64_UNDERFLOW
+    def measure(self, points: Array) -> tuple[Array, Array, Array]:
+        """Each row's mean distances at both scales added up, the local one alone, and that of its neighbours."""
+        own, theirs = self.local.weights(points) / self.local.k
+        return own + self.wide.knn_scores(FromTable(points), self.wide_knn) / self.wide_knn.k, own, theirs
 
-    def measure(self, points: Array) -> tuple[Array, Array]:
-        """Each row's wide distance and its local ratio."""
-        ratios = np.empty(len(points))
+
+class LocalScale:
+    def __init__(self, sample: Searcher, k: int) -> None:
+        self.sample, self.k = sample, k
+        self.sample_weights = sample.knn_scores(sample.all_positions(), KnnScore(k))
+
+    def weights(self, points: Array) -> Array:
+        """Each row's KNN score against the sample, and below it the mean one of its neighbours there."""
+        weights = np.empty((2, len(points)))
         for start in range(0, len(points), _ROWS_AT_ONCE):
-            for part in self.sample.nearest(FromTable(points[start : start + _ROWS_AT_ONCE]), self.local.k):
-                own, theirs = part.knn_scores(self.local.k, kth=False), part.means_at(self.local_scores)
-                with np.errstate(over="ignore"):
-                    ratios[start + part.queries] = np.minimum(own / (theirs + self.floor), 1e30)
-        return self.ordinary.knn_scores(FromTable(points), self.wide), ratios
+            for part in self.sample.nearest(FromTable(points[start : start + _ROWS_AT_ONCE]), self.k):
+                weights[:, start + part.queries] = part.knn_scores(self.k, False), part.means_at(self.sample_weights)
+        return weights
 
 
-def share_of(k: int, among: Searcher) -> KnnScore:
-    """k neighbours in a full sample, and the same share of a smaller one."""
-    rows = len(among.rows)
-    return KnnScore(min(max(round(k * rows / _SAMPLE), min(k, 5)), max(1, rows // 2)))
+def _wide_knn(sample: Searcher, k: int) -> KnnScore:
+    return KnnScore(min(2 * k, len(sample.rows) // 2))
 
 
-def _combined(distances: Array, ratios: Array, facts: dict[str, float]) -> Array:
-    """The higher of the two scales' scores. A ratio counts for little until it is high, and then grows slowly."""
+def _ratios(own: Array, theirs: Array, unit: float) -> Array:
+    """The floor keeps them finite beside copies, and blind to gaps far smaller than the table's spread."""
     with np.errstate(over="ignore"):
-        excess = ratios / facts["high_ratio"]
-        return np.clip(distances / facts["unit"], np.minimum(excess**8, excess**0.25), sys.float_info.max)
+        return np.minimum(own / (theirs + unit / 200), 1e30)
+
+
+def _scores(distances: Array, own: Array, theirs: Array, unit: float, high_ratio: float) -> Array:
+    """A high ratio lifts a row into the top 1%, and little farther: real tables have many harmless ones."""
+    excess = _ratios(own, theirs, unit) / high_ratio
+    with np.errstate(over="ignore"):
+        return np.clip(distances / unit, (excess > 1) * excess**0.125, sys.float_info.max)
 
 
 def _scaling(rows: Array) -> dict[str, Array]:
-    """Each column's median, and its standard deviation with wild values capped, so that they cannot flatten it."""
+    """Each column's median, and the root mean square of the gaps from it, capped so that wild ones cannot set it."""
     centres, spreads = np.empty(rows.shape[1]), np.ones(rows.shape[1])
     for place, column in enumerate(rows.T):
         values = np.sort(column).astype(np.float64)
         centres[place] = np.median(values)
-        if (gaps := values - centres[place]).any():
-            far = np.quantile(np.abs(gaps[gaps != 0]), 0.98, method="lower")
-            spreads[place] = far * (np.clip(gaps, -3 * far, 3 * far) / far).std() or far
+        if (gaps := np.abs(values - centres[place])).any():
+            cap = np.quantile(gaps[gaps > 0], 0.95, method="lower")
+            spreads[place] = cap * np.sqrt(np.mean((np.minimum(gaps, cap) / cap) ** 2)) or cap
     return {"centre": centres, "spread": spreads}

@@ -9,7 +9,7 @@ from farflung._util.arrays import Array
 from farflung._util.errors import InputError
 from farflung.methods import ensemble
 from farflung.methods.base import Learned, Scorer
-from farflung.search import KnnScore, Searcher
+from farflung.search import FromTable, KnnScore, Searcher
 
 ENSEMBLE = "ensemble-1"
 
@@ -17,11 +17,10 @@ ENSEMBLE = "ensemble-1"
 def migrate(header: dict[str, Any], arrays: dict[str, Array]) -> None:
     if header["method"] == "ensemble":
         header["method"] = ENSEMBLE
-        arrays["by_row/ordinary"] = arrays.pop("by_row/in_wide")
 
 
 class Ensemble(ensemble.Ensemble):
-    """Scores as version 1 did: with two samples, and with its own scaling and way of joining the two scales.
+    """Scores as version 1 did: with its own scaling, samples and way of joining the two scales.
 
     It shares the current class's name, so a loaded model is a `farflung.Ensemble`, which fits anew as that does.
     """
@@ -42,17 +41,20 @@ class Ensemble(ensemble.Ensemble):
 
     def scorer(self, searcher: Searcher, learned: Learned) -> Scorer:
         points = self.rescaled(searcher.rows, learned.by_column)
-        wide, local = (
-            self.searcher_of(points[learned.by_row[name].astype(bool)], searcher) for name in ("ordinary", "in_local")
+        wide, sample = (
+            self.searcher_of(points[learned.by_row[name].astype(bool)], searcher) for name in ("in_wide", "in_local")
         )
-        local_knn = KnnScore(min(10, len(local.rows) // 2))
-        scales = ensemble.Scales(wide, ensemble.share_of(learned.k, wide), local, local_knn)
+        local = ensemble.LocalScale(sample, min(10, len(sample.rows) // 2))
+        share = max(round(learned.k * len(wide.rows) / 1024), min(learned.k, 5))
+        knn = KnnScore(min(share, max(1, len(wide.rows) // 2)))
+        floor = 0.01 * local.k * np.sort(wide.knn_scores(wide.all_positions(), knn)).mean() / knn.k + 1e-300
 
         def score(rows: Array, _: float) -> Array:
-            distances, ratios = scales.measure(self.rescaled(rows, learned.by_column))
-            excess = ratios / learned.facts["high_ratio"]
-            lifted = np.where(excess < 1, excess**8, 1 + np.log(np.maximum(excess, 1)) / 4)
+            points = self.rescaled(rows, learned.by_column)
+            distances, (own, theirs) = wide.knn_scores(FromTable(points), knn), local.weights(points)
             with np.errstate(over="ignore"):
+                excess = np.minimum(own / (theirs + floor), 1e30) / learned.facts["high_ratio"]
+                lifted = np.where(excess < 1, excess**8, 1 + np.log(np.maximum(excess, 1)) / 4)
                 return np.clip(distances / learned.facts["unit"], lifted, sys.float_info.max)
 
         return score
