@@ -41,6 +41,7 @@ def pyod(method, training, fresh):
 CONTENDERS = {
     "Isolation Forest": partial(scikit, IsolationForest(random_state=0)),
     "Ensemble": partial(scikit, farflung.Ensemble()),
+    "Ensemble, as for a table": partial(scikit, farflung.Ensemble(scale="learned")),
     "KNN, the default for a table": partial(encoded, "KNN"),
     "ECOD": partial(pyod, ECOD),
     "PyOD's KNN, standardised": partial(pyod, PyodKNN),

@@ -156,7 +156,7 @@ def ensemble(queries, table, k=20, metric="manhattan", rescale=True, seed=0):
         lengths = distances(row, large, metric)[rest]
         nearest = np.sort(lengths)[:local_k]
         wide = weights([row], small, wide_k, metric=metric)[0] / wide_k
-        return nearest.mean() + wide, nearest.mean(), local[rest[lengths <= nearest[-1] * TIE]].mean()
+        return nearest.mean() + 1.5 * wide, nearest.mean(), local[rest[lengths <= nearest[-1] * TIE]].mean()
 
     both, own, theirs = np.array([measure(row) for row in points]).T
     unit = np.quantile(both, 0.992, method="lower")

@@ -104,12 +104,17 @@ def test_nothing_stands_out_in_noise(columns):
     assert np.mean(model.scores_ > 1) < 0.01
 
 
-def test_a_group_of_look_alikes_is_found_and_explained_by_ordinary_rows():
+DRAWN_IN = pytest.mark.xfail(strict=True, reason="the learned scale draws a far group in to the other rows' edge")
+
+
+@pytest.mark.parametrize("scale", ["robust", pytest.param("learned", marks=DRAWN_IN)])
+def test_a_group_of_look_alikes_is_found_and_explained_by_ordinary_rows(scale):
     X = table("gaussian", 3000, 3)
     X[:90] = X[:90] / 100 + [0, 9, 0]
     frame = pl.DataFrame(X, schema=["a", "b", "c"])
-    found, model = farflung.detect(frame, 90, method="ensemble"), farflung.fit(frame, "ensemble")
+    found = farflung.detect(frame, 90, method="ensemble", scale=scale)
+    model = farflung.fit(frame, "ensemble", scale=scale)
     assert (found["b"] > 8).all()
     assert all(why.startswith("b ") for why in [*found["why"], *model.explain(frame[:90])])
     labelled = frame.with_columns(odd=pl.col("b") > 8)
-    assert farflung.evaluate(labelled, "odd", ["ensemble"], [20]).table["roc_auc"].to_list() == [1]
+    assert farflung.evaluate(labelled, "odd", ["ensemble"], [20], scale=scale).table["roc_auc"].to_list() == [1]

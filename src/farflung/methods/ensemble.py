@@ -17,6 +17,7 @@ from farflung.search import FromTable, KnnScore, MetricLike, Searcher, build_ind
 
 _LOCAL_ROWS = 4096
 _WIDE_ROWS = 512
+_WIDE_WEIGHT = 1.5  # a row of a tight group scores at the wide scale alone
 _RESCALED = ("manhattan", "cityblock", "l1", "euclidean", "l2", "chebyshev")
 _ROWS_AT_ONCE = 1 << 18
 
@@ -103,7 +104,8 @@ class _Scales:
     def measure(self, points: Array) -> tuple[Array, Array, Array]:
         """Each row's mean distances at both scales added up, the local one alone, and that of its neighbours."""
         own, theirs = self.local.weights(points) / self.local.k
-        return own + self.wide.knn_scores(FromTable(points), self.wide_knn) / self.wide_knn.k, own, theirs
+        wide = self.wide.knn_scores(FromTable(points), self.wide_knn) / self.wide_knn.k
+        return own + _WIDE_WEIGHT * wide, own, theirs
 
 
 class LocalScale:
