@@ -367,7 +367,7 @@ class DDPOS(DDPOSParameters, Detector):
 
 
 class Ensemble(EnsembleParameters, Detector):
-    """Measures each row against a sample of the table, at a wide and a local scale, and needs no tuning.
+    """Measures each row against samples of the table, at a wide and a local scale, and needs no tuning.
 
     It finds far rows, tight groups of look-alikes, and rows just outside a dense cluster, in linear time. Fewer than
     one training row in 100 usually scores above 1.
@@ -375,13 +375,12 @@ class Ensemble(EnsembleParameters, Detector):
     Parameters
     ----------
     n_neighbors : int, default 20
-        The local scale's neighbours in a sample of 1,024 rows. The wide scale takes four times as many, and a
-        smaller table gets the same shares.
+        The local scale takes half as many in a sample of 4,096 rows, and the wide one twice as many in one of 512.
     metric : str or callable, default "manhattan"
         Any of those of `Detector`.
     rescale : bool, default True
-        First bring the columns to one scale and rein in their tails. That is never done with `weights`, nor for
-        cosine and SciPy's other metrics.
+        First bring the columns to one scale. That is never done after a learned or weighted plan, nor for cosine
+        and SciPy's other metrics.
     random_state : int or None, default 0
         The seed. None gives another result each time.
     contamination, n_outliers, metric_params, n_jobs
@@ -394,7 +393,7 @@ class Ensemble(EnsembleParameters, Detector):
     scores_ : ndarray of shape (n_samples,)
         The training rows' scores. `Detector` lists the other attributes.
     support_ : ndarray of shape (n_kept,)
-        The numbers of the sample's rows, at most 1,024, which are all that the model keeps.
+        The numbers of the samples' rows, at most 4,096, which are all that the model keeps.
 
     References
     ----------

@@ -88,7 +88,8 @@ class Tuning:
     rescale: Annotated[
         bool | None,
         Parameter(
-            help="For ensemble: first bring the columns to one scale, as is the default.", negative="--no-rescale"
+            help="For ensemble: first bring the columns to one scale. A learned scale or weights turn it off.",
+            negative="--no-rescale",
         ),
     ] = None
     metric: Annotated[

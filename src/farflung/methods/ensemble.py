@@ -61,7 +61,7 @@ class Ensemble(Method):
         unit = np.quantile(np.repeat(distances, distinct.counts), 0.992, method="lower") or distances.max() or 1.0
         high_ratio = max(3.0, np.quantile(np.repeat(_ratios(own, theirs, unit), distinct.counts), 0.999))
         facts = {"unit": float(unit), "high_ratio": float(high_ratio)}
-        learned = self._from_scores(searcher, k, _scores(distances, own, theirs, **facts))
+        learned = self._from_scores(searcher, k, _scores(distances, own, theirs, facts))
         return replace(learned, support=support, by_row=by_row, by_column=by_column, facts=facts)
 
     @staticmethod
@@ -79,7 +79,7 @@ class Ensemble(Method):
     def scorer(self, searcher: Searcher, learned: Learned) -> Scorer:
         sample = self.rescaled(searcher.rows, learned.by_column)
         scales = self._scales(sample, learned.by_row["in_wide"], learned.k, searcher)
-        return lambda rows, _: _scores(*scales.measure(self.rescaled(rows, learned.by_column)), **learned.facts)
+        return lambda rows, _: _scores(*scales.measure(self.rescaled(rows, learned.by_column)), learned.facts)
 
     def score_graph(self, graph: Graph) -> Array:
         scores = self.learn(graph.searcher_for(self.name)).scores
@@ -132,11 +132,11 @@ def _ratios(own: Array, theirs: Array, unit: float) -> Array:
         return np.minimum(own / (theirs + unit / 200), 1e30)
 
 
-def _scores(distances: Array, own: Array, theirs: Array, unit: float, high_ratio: float) -> Array:
+def _scores(distances: Array, own: Array, theirs: Array, facts: dict[str, float]) -> Array:
     """A high ratio lifts a row into the top 1%, and little farther: real tables have many harmless ones."""
-    excess = _ratios(own, theirs, unit) / high_ratio
+    excess = _ratios(own, theirs, facts["unit"]) / facts["high_ratio"]
     with np.errstate(over="ignore"):
-        return np.clip(distances / unit, (excess > 1) * excess**0.125, sys.float_info.max)
+        return np.clip(distances / facts["unit"], (excess > 1) * excess**0.125, sys.float_info.max)
 
 
 def _scaling(rows: Array) -> dict[str, Array]:
