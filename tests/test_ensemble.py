@@ -104,10 +104,7 @@ def test_nothing_stands_out_in_noise(columns):
     assert np.mean(model.scores_ > 1) < 0.01
 
 
-DRAWN_IN = pytest.mark.xfail(strict=True, reason="the learned scale draws a far group in to the other rows' edge")
-
-
-@pytest.mark.parametrize("scale", ["robust", pytest.param("learned", marks=DRAWN_IN)])
+@pytest.mark.parametrize("scale", ["robust", "learned"])
 def test_a_group_of_look_alikes_is_found_and_explained_by_ordinary_rows(scale):
     X = table("gaussian", 3000, 3)
     X[:90] = X[:90] / 100 + [0, 9, 0]
