@@ -11,6 +11,7 @@ from farflung._util.arrays import Array
 from farflung._util.checks import is_on_dask
 from farflung._util.errors import needs_extra
 from farflung._util.files import PathLike
+from farflung.api.notebook import with_progress
 from farflung.api.parameters import Parameters
 from farflung.api.sources import in_memory
 from farflung.encoding.choices import split_choices
@@ -73,6 +74,7 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
     feature_names_in_: Array
     plan_: Plan
 
+    @with_progress
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from a table of shape (n_samples, n_features). `y` is ignored."""
         choices, settings = split_choices(self.get_params(deep=False))
@@ -114,6 +116,7 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
             check_is_fitted(self)
         return self._model
 
+    @with_progress
     def _scores(self, X: Any, exact: bool) -> Array:
         if not is_on_dask(X):
             return self._fitted().scores(X, exact)

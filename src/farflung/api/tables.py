@@ -9,6 +9,7 @@ import numpy as np
 
 from farflung._util.errors import InputError
 from farflung._util.files import PathLike, refuse_overwriting
+from farflung.api.notebook import showing_report, with_progress
 from farflung.api.sources import find_in, fit_on, is_path, opened
 from farflung.encoding.choices import split_choices
 from farflung.io.cells import DateOrder, DecimalMark, unique_names
@@ -34,6 +35,7 @@ def _call(start: str, **arguments: Any) -> str:
     return f"farflung.{start}{''.join(given)})"
 
 
+@with_progress
 def detect(
     table: Any,
     n_outliers: int = 20,
@@ -83,13 +85,14 @@ def detect(
     source, choices = opened(table, choices, **reading)
     _check_report(report, source)
     findings = find_in(source, choices, detector, cluster)
+    given = {"n_outliers": n_outliers, "n_neighbors": n_neighbors, "method": method, "cluster": cluster}
+    about = _title(table), _call("detect(table", **given, **reading, **options)
     if report is not None:
         from farflung.report import write_findings
 
-        given = {"n_outliers": n_outliers, "n_neighbors": n_neighbors, "method": method, "cluster": cluster}
-        write_findings(findings, report, _title(table), _call("detect(table", **given, **reading, **options))
+        write_findings(findings, report, *about)
     if not hasattr(table, "iloc"):
-        return findings.table
+        return showing_report(findings.table, findings, *about)
     result = table.iloc[findings.top.indices].copy()
     result.columns = [
         name if name not in OWN_COLUMNS else new
@@ -97,9 +100,10 @@ def detect(
     ]
     for place, name in enumerate(OWN_COLUMNS):
         result.insert(place, name, findings.table[name].to_numpy())
-    return result
+    return showing_report(result, findings, *about)
 
 
+@with_progress
 def fit(
     table: Any,
     method: str = "knn",
@@ -128,6 +132,7 @@ def fit(
     return estimator_of(model, detector, choices)
 
 
+@with_progress
 def evaluate(
     table: Any,
     label: Any,

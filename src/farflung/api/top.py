@@ -4,11 +4,13 @@ from typing import Any
 
 from farflung._util.checks import as_numbers, check_count, is_on_dask
 from farflung._util.errors import needs_extra
+from farflung.api.notebook import with_progress
 from farflung.methods.base import TopOutliers
 from farflung.methods.knn import KNN
 from farflung.search import MetricLike
 
 
+@with_progress
 def top_outliers(
     X: Any,
     n_outliers: int = 20,

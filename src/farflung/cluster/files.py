@@ -150,7 +150,8 @@ class PartitionedFiles:
         table.method = require_distributable(longer)
         found = partitioned_top(table, 8 * _SCORED_SAMPLE)
         knn, listed = found.knn, found.ranked.only(slice(n))
-        sample = plan.encode(self.take(evenly_spaced(len(table), _SCORED_SAMPLE)), choices.spelling)
+        sample_cells = self.take(evenly_spaced(len(table), _SCORED_SAMPLE))
+        sample = plan.encode(sample_cells, choices.spelling)
         known, count = Part(found.known.points, table.metric, 1), knn.k + 1
         around, sampled = table.run(
             *(
@@ -175,6 +176,7 @@ class PartitionedFiles:
             involved.points,
             sample,
             scores,
+            sample_cells,
         )
 
     def map(self, job: Callable[[pl.DataFrame, int], Any], loose: list[str]) -> Iterator[Any]:

@@ -13,21 +13,21 @@ import polars as pl
 from farflung._util.errors import InputError
 from farflung._util.files import replacing
 
-_FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"
-_HARMLESS = r"^\s*(?:[+-]\s*\p{Sc}?[\d\s.,']*(?:[eE][+-]?\d+)?\s*[%\p{Sc}]?|-inf)\s*$"
+FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"
+HARMLESS = r"^\s*(?:[+-]\s*\p{Sc}?[\d\s.,']*(?:[eE][+-]?\d+)?\s*[%\p{Sc}]?|-inf)\s*$"
 _EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_575, 16_384
 
 
-def _defused(text: pl.Series) -> pl.Series:
+def defused(text: pl.Series) -> pl.Series:
     """With an apostrophe before whatever a spreadsheet would run."""
-    if not (risky := text.str.contains(_FORMULA)).any():
+    if not (risky := text.str.contains(FORMULA)).any():
         return text
-    return ("'" + text).zip_with((risky & ~text.str.contains(_HARMLESS)).fill_null(False), text).alias(text.name)
+    return ("'" + text).zip_with((risky & ~text.str.contains(HARMLESS)).fill_null(False), text).alias(text.name)
 
 
 def csv_bytes(frame: pl.DataFrame, header: bool, separator: str = ",") -> bytes:
-    safe = pl.DataFrame([_defused(column) if column.dtype == pl.String else column for column in frame.get_columns()])
-    names = pl.DataFrame([_defused(pl.Series(frame.columns))]).transpose() if header else pl.DataFrame()
+    safe = pl.DataFrame([defused(column) if column.dtype == pl.String else column for column in frame.get_columns()])
+    names = pl.DataFrame([defused(pl.Series(frame.columns))]).transpose() if header else pl.DataFrame()
     parts = (part.write_csv(include_header=False, separator=separator) for part in (names, safe) if part.width)
     return "".join(parts).encode()
 

@@ -38,6 +38,7 @@ class Findings:
     numbers: Array  # and as coordinates
     sample: Array  # the coordinates of some rows from all over the table, for a map
     sample_scores: Array
+    sample_cells: pl.DataFrame
 
     @property
     def standing_out(self) -> int:
@@ -111,5 +112,20 @@ def find(source: Source, choices: Choices, method: Method) -> Findings:
     k, sample_scores = ranking.k, ranking.score_rows(sample)
     numbers, sampled = rows[involved], rows[sample]
     del rows, index, ranking  # reading the cells again takes memory too
-    cells = source.take(involved)
-    return Findings(method, plan, len(source), top, highest, k, peers, involved, cells, numbers, sampled, sample_scores)
+    taken = source.take(wanted := np.union1d(involved, sample))
+    cells, sample_cells = (taken[np.searchsorted(wanted, some)] for some in (involved, sample))
+    return Findings(
+        method,
+        plan,
+        len(source),
+        top,
+        highest,
+        k,
+        peers,
+        involved,
+        cells,
+        numbers,
+        sampled,
+        sample_scores,
+        sample_cells,
+    )

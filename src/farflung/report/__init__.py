@@ -1,6 +1,7 @@
 """Reports: one HTML file each, which works offline."""
 
 from farflung.report.evaluation import write_evaluation
-from farflung.report.findings import write_findings
+from farflung.report.findings import findings_page, write_findings
+from farflung.report.view import view_of
 
-__all__ = ["write_evaluation", "write_findings"]
+__all__ = ["findings_page", "view_of", "write_evaluation", "write_findings"]

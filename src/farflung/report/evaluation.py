@@ -7,8 +7,9 @@ import polars as pl
 
 from farflung._util.files import PathLike
 from farflung.jobs.evaluate import Evaluation
+from farflung.report.best import MEASURES, best_of
 from farflung.report.figures import ORDINARY, Json, axis, figure, trace
-from farflung.report.page import write_page
+from farflung.report.page import render, write_page
 
 _COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a51a3", "#333333", "#8c6d31"]
 _SHAPES = ["circle", "square", "diamond", "triangle-up", "triangle-down", "x-thin", "cross-thin", "star", "hexagon"]
@@ -56,22 +57,25 @@ def _sweep_figure(sets: pl.DataFrame, column: str) -> Json:
 def write_evaluation(evaluation: Evaluation, path: PathLike, title: str, made_by: str) -> None:
     table, sets = evaluation.table, evaluation.solving_sets
     colors = dict(zip(table["method"].unique(maintain_order=True), cycle(_COLORS)))
-    best = next(table.sort("f1", "roc_auc", descending=True).iter_rows(named=True), None)
+    best = next(table.sort("roc_auc", "f1", descending=True).iter_rows(named=True), None)
     ks = sorted({*_some_ks(table, _MOST_ROC_KS), best["k"]}) if best else []
     f1 = [_line(table.filter(method=method), "k", "f1", method, color) for method, color in colors.items()]
     k_axis = axis("k", tickvals=ks) if len(ks) <= 10 else axis("k")
     figures = {"f1": figure(f1, k_axis, axis("F1", rangemode="tozero", hoverformat=".3f"), showlegend=True)}
     if sets is not None:
         figures |= {column: _sweep_figure(sets, column) for column in _SWEPT}
-    write_page(
+    page = render(
         "evaluation",
-        path,
+        ["evaluation"],
         title=title,
         made_by=made_by,
         plan_lines=evaluation.plan_lines,
+        notes=[],
         evaluation=evaluation,
         best=best,
+        bests={column: best_of(table, column) for column in MEASURES} if best else {},
         ks=ks,
         most_swept=_MOST_SWEPT_KS,
         data={"figures": figures, "roc": {k: _roc_figure(evaluation, k, colors) for k in ks}},
     )
+    write_page(page, path)

@@ -6,14 +6,18 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from farflung._util.arrays import Array
+
 Json = dict[str, Any]
 
-ORDINARY, OUTLIER = "#8fa3b8", "#c8402a"
+ORDINARY, LISTED, OUTLIER = "#a9b8c8", "#55677a", "#c8402a"
 
 
-def points(values: npt.ArrayLike) -> list[float | None]:
-    """Six digits each. JSON has no NaN or infinity, and plotly skips a null."""
-    return [float(f"{value:.6g}") if math.isfinite(value) else None for value in np.asarray(values, float).tolist()]
+def points(values: npt.ArrayLike, digits: int = 6) -> list[float | None]:
+    """JSON has no NaN or infinity, and plotly skips a null."""
+    return [
+        float(f"{value:.{digits}g}") if math.isfinite(value) else None for value in np.asarray(values, float).tolist()
+    ]
 
 
 def trace(x: npt.ArrayLike, y: npt.ArrayLike, **style: Any) -> Json:
@@ -29,7 +33,12 @@ def figure(traces: list[Json], x: Json, y: Json, **layout: Any) -> Json:
     return {"data": traces, "layout": {"xaxis": x, "yaxis": y, **layout}}
 
 
-def outlier_markers(x: npt.ArrayLike, y: npt.ArrayLike, labels: list[str], **style: Any) -> Json:
-    """A marker for each row on the page, in rank order. The page's script finds the trace by its `meta`."""
-    marker = {"color": OUTLIER, "size": 9, "line": {"color": "white", "width": 1}}
-    return trace(x, y, mode="markers", meta="outliers", marker=marker, text=labels, hoverinfo="text", **style)
+def listed_markers(x: Array, y: Array, standing_out: int, **style: Any) -> list[Json]:
+    """A dot for each listed row, and a red one on top if it stands out. `meta` has the place of a trace's first row."""
+    parts = (standing_out, len(x), LISTED, 6), (0, standing_out, OUTLIER, 9)
+    style |= {"mode": "markers", "hoverinfo": "text"}
+    return [
+        trace(x[first:end], y[first:end], meta={"first": first}, marker={"color": color, "size": size}, **style)
+        for first, end, color, size in parts
+        if first < end
+    ]

@@ -1,11 +1,11 @@
-"""A flat map of the table, with the outliers marked."""
+"""A flat map of the table, with the listed rows marked."""
 
 import numpy as np
 
 from farflung._util.arrays import Array
 from farflung.encoding.plan import Plan
-from farflung.report.figures import ORDINARY, Json, axis, figure, outlier_markers, trace
-from farflung.report.text import plot_text, shown
+from farflung.report.figures import ORDINARY, Json, axis, figure, listed_markers, points, trace
+from farflung.report.text import plot_text, prose
 
 _MOST_AXES = 300
 
@@ -37,12 +37,18 @@ def _title(plan: Plan, direction: Array) -> str:
     axes, owners = np.unique(plan.axis_names, return_inverse=True)
     shares = np.bincount(owners, direction**2)
     leading = [place for place in np.argsort(-shares)[:2] if shares[place] > shares.max() / 4]
-    names = "<br>and ".join(plot_text(shown(axes[place], 20)) for place in leading)
+    names = "<br>and ".join(plot_text(prose(axes[place], 20)) for place in leading)
     share = shares[leading].sum()
     return names if share > 0.999 else f"mostly {names}" if share > 0.5 else f"partly {names}"
 
 
-def map_figure(plan: Plan, sample: Array, outliers: Array, labels: list[str]) -> Json:
+def _around(values: Array) -> list[float | None]:
+    """With room for the ring around the chosen row."""
+    margin = np.ptp(values) * 0.09 or 1
+    return points([values.min() - margin, values.max() + margin])
+
+
+def map_figure(plan: Plan, sample: Array, outliers: Array, standing_out: int) -> Json:
     n_sampled = len(sample)
     rows = _pulled_in(np.vstack([sample, outliers]).astype(np.float64), n_sampled)
     directions = _directions(rows, n_sampled)
@@ -52,10 +58,10 @@ def map_figure(plan: Plan, sample: Array, outliers: Array, labels: list[str]) ->
         # Equal rows get the same height, so that an outlier hides its own twin in the sample.
         y = np.unique(x, return_inverse=True)[1] * 0.618034 % 1
         titles[1] = "spread out, to tell rows apart"
-    dots = {"color": ORDINARY, "size": 4 if n_sampled > 500 else 6, "opacity": 0.55}
-    markers = outlier_markers(x[n_sampled:], y[n_sampled:], labels)
+    dots = {"color": ORDINARY, "size": 3 if n_sampled > 500 else 4, "opacity": 0.55}
+    markers = listed_markers(x[n_sampled:], y[n_sampled:], standing_out)
     return figure(
-        [trace(x[:n_sampled], y[:n_sampled], mode="markers", marker=dots, hoverinfo="skip"), markers],
-        axis(titles[0], showticklabels=False),
-        axis(titles[1], showticklabels=False),
+        [trace(x[:n_sampled], y[:n_sampled], mode="markers", marker=dots, hoverinfo="skip"), *markers],
+        axis(titles[0], showticklabels=False, range=_around(x)),
+        axis(titles[1], showticklabels=False, range=_around(y)),
     )

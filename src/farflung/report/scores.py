@@ -1,15 +1,15 @@
-"""Where the cut falls among the scores."""
+"""Where the listed rows lie among the scores."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from farflung._util.arrays import Array
-from farflung.report.figures import ORDINARY, OUTLIER, Json, axis, figure, outlier_markers, points, trace
+from farflung.report.figures import ORDINARY, OUTLIER, Json, axis, figure, listed_markers, points, trace
 from farflung.report.text import score_text
 
-_BINS = 70
-_MOST_TICKS = 7
+_BINS = 50
+_MOST_TICKS = 5
 _WIDE = 20  # times the median: beyond it, a linear axis leaves the ordinary rows only a few bins
 
 
@@ -28,41 +28,29 @@ def _scale(sample: Array, highest: float) -> tuple[Callable[[Array], Array], Jso
     return place, axis("score (log scale)", tickvals=points(place(ticks)), ticktext=list(map(score_text, ticks)))
 
 
-def score_figure(sample: Array, listed: Array, cut: float, labels: list[str]) -> Json:
+def score_figure(sample: Array, listed: Array, standing_out: int) -> Json:
     """A histogram of the sample, under a strip of the listed rows."""
-    known = np.concatenate([sample, listed, [cut]])
+    known = np.concatenate([sample, listed])
     highest = known[np.isfinite(known)].max(initial=0)
-    sample, listed, cuts = (np.nan_to_num(some, posinf=highest, neginf=0) for some in (sample, listed, np.array([cut])))
+    sample, listed = (np.nan_to_num(some, posinf=highest, neginf=0) for some in (sample, listed))
     place, x = _scale(sample, highest)
-    start = place(np.minimum(sample.min(), cuts))[0]
+    start = place(np.append(sample, listed)).min()
     step = max(place(highest) - start, abs(start) * 1e-3) / _BINS or 1 / _BINS
-    at = points(place(cuts))[0]
-    # The cut is an edge, so that no bar holds rows from both sides of it.
-    bins, counts = np.unique(np.floor((place(sample) - place(cuts)) / step), return_counts=True)
+    # No bar holds both rows that stand out and rows that do not.
+    edge = place(listed)[standing_out - 1] if standing_out else start
+    bins, counts = np.unique(np.floor((place(sample) - edge) / step), return_counts=True)
     bars = trace(
-        place(cuts) + (bins + 0.5) * step,
+        edge + (bins + 0.5) * step,
         counts / len(sample),
         type="bar",
         width=points([step * 0.9])[0],
-        marker={"color": [OUTLIER if side >= 0 else ORDINARY for side in bins]},
+        marker={"color": [OUTLIER if standing_out and side >= 0 else ORDINARY for side in bins]},
         hovertemplate="%{y:.2%} of rows<extra></extra>",
     )
-    strip = outlier_markers(place(listed), np.arange(len(listed)) * 0.618 % 1, labels, yaxis="y2")
-    line = {"color": OUTLIER, "width": 1.5, "dash": "dot"}
+    strip = listed_markers(place(listed), np.arange(len(listed)) * 0.618 % 1, standing_out, yaxis="y2")
     return figure(
-        [bars, strip],
+        [bars, *strip],
         x | {"range": points([start - 3 * step, start + (_BINS + 3) * step])},
-        axis("share of rows", domain=[0, 0.76], tickformat="~%"),
-        yaxis2={"domain": [0.79, 1], "range": [-0.4, 1.4], "visible": False, "fixedrange": True},
-        shapes=[{"type": "line", "x0": at, "x1": at, "yref": "paper", "y0": 0, "y1": 1, "line": line}],
-        annotations=[
-            {
-                "x": at,
-                "yref": "paper",
-                "y": 1,
-                "yanchor": "bottom",
-                "text": f"cut {score_text(cut)}",
-                "showarrow": False,
-            }
-        ],
+        axis("share of rows", domain=[0, 0.66], tickformat="~%", fixedrange=True),
+        yaxis2={"domain": [0.68, 1], "range": [-0.4, 1.4], "visible": False, "fixedrange": True},
     )
