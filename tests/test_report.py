@@ -1,37 +1,24 @@
 import html
 import json
-import os
-import shutil
+import re
 import sys
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
+from reports import MARKUP, findings_of, payments, read, write_hostile
 
 import farflung
 from farflung.cli.output import emit
-from farflung.encoding.choices import Choices
-from farflung.io.source import Source
-from farflung.jobs.detect import find
-from farflung.jobs.prepare import chosen_method
 from farflung.model.reasons import Explained
-from farflung.report import write_evaluation, write_findings
+from farflung.report import findings_page, view_of, write_evaluation, write_findings
+from farflung.report.best import best_of
+from farflung.report.figures import OUTLIER
+from farflung.report.text import short_ids
+from farflung.report.view import Peers
 
 pytestmark = pytest.mark.filterwarnings("ignore::farflung.FarflungWarning")
-
-MARKUP = ["</script><script>ran=1</script>", "<!--<script>", "<img src=x onerror=ran=1>", "<b>b</b> &lt; %{x}"]
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-
-
-def findings_of(table, top=5, method="knn", **choices):
-    return find(Source(pl.DataFrame(table)), Choices(**choices), chosen_method(method, n_neighbors=5, n_outliers=top))
-
-
-def read(path):
-    """The page without its scripts, and its data."""
-    markup, rest = path.read_text("utf-8").split('<script type="application/json" id="data">', 1)
-    return markup, json.loads(rest.split("</script>")[0], parse_constant=pytest.fail)
 
 
 @pytest.fixture
@@ -39,38 +26,91 @@ def page(tmp_path):
     return tmp_path / "report.html"
 
 
-@pytest.fixture
-def hostile(page):
-    values = np.random.default_rng(0).normal(size=(40, 2))
-    values[:4, 0] = 4000, -900, 200, -50
-    ids = MARKUP + [f"id {number}" for number in range(36)]
-    table = {"id": ids, MARKUP[3]: values[:, 0], MARKUP[0]: values[:, 1]}
-    write_findings(
-        findings_of(table, id="id", scale="none"), page, "</title>" + MARKUP[0], " ".join(MARKUP) + "\udcff\u202e"
-    )
-    return page
-
-
-def test_markup_stays_text(hostile):
-    markup, data = read(hostile)
+def test_markup_stays_text(page):
+    write_hostile(page)
+    markup, data = read(page)
     assert not any(text in markup for text in [*MARKUP, "\u202e"])
     assert all(text in html.unescape(markup) for text in MARKUP)
-    assert [row["name"] for row in data["rows"][:4]] == MARKUP
-    assert data["rows"][0]["columns"][0] == MARKUP[3]
-    assert not any(text in json.dumps(data["figures"]) for text in MARKUP)
+    assert [row["id"] for row in data["rows"][:4]] == MARKUP
+    assert data["columns"][data["rows"][0]["why"][0]["column"]]["name"] == MARKUP[3]
+    assert not any(text in json.dumps([data["figures"], data["labels"], data["axes"]]) for text in MARKUP)
     assert "default-src 'none'" in markup
 
 
-@pytest.mark.parametrize("cell", ["a", '<"😀' * 100], ids=["short", "long"])
-def test_size_is_capped(page, cell):
+@pytest.mark.parametrize("cell", ["a", '<"😀' * 30], ids=["short", "long"])
+def test_all_rows_and_columns_are_there_and_only_neighbours_are_capped(page, cell):
     values = np.random.default_rng(0).normal(size=(600, 5))
-    notes = {f"note {number} {cell}": [cell] * 600 for number in range(100)}
+    notes = {f"note {number}": [cell] * 600 for number in range(50)}
     table = pl.DataFrame(values).hstack(pl.DataFrame(notes))
     write_findings(findings_of(table, top=600, ignore=list(notes)), page, cell * 10_000, cell * 10_000)
     markup, data = read(page)
-    assert page.stat().st_size < 10_000_000
-    assert f"shows the first {len(data['rows'])} of the 600 rows" in markup
-    assert data["rows"][0]["n_hidden"] == 75
+    assert len(markup) < 100_000
+    assert (len(data["rows"]), len(data["columns"])) == (600, 55)
+    assert data["columns"][-1]["read"] == [cell] * 600
+    neighbors = data["neighbors"]
+    assert (neighbors["with_cells"] == len(neighbors["rows"])) == (cell == "a")
+    assert max(data["rows"][0]["neighbors"]) < neighbors["with_cells"] == len(data["columns"][0]["neighbors"])
+
+
+def test_the_finding_comes_first_and_only_those_rows_are_red(page):
+    write_findings(findings_of(payments(), top=30), page, "", "")
+    markup, data = read(page)
+    assert ">3 of the 600 rows really stand out.</h1>" in markup
+    finding = re.search('id="finding">(.*)</p>', markup)[1]
+    assert all(words in finding for words in ["km", "shop", "The other 27 listed rows"])
+    assert "knn" not in markup.split("<footer")[0]
+    for figure in data["figures"].values():
+        assert [len(trace["x"]) for trace in figure["data"] if trace["marker"]["color"] == OUTLIER] == [3]
+
+
+def test_nothing_is_red_where_nothing_stands_out(page):
+    write_findings(findings_of(np.random.default_rng(0).uniform(size=(300, 3)), top=50), page, "", "")
+    markup, data = read(page)
+    assert "<h1>None of the 300 rows really stands out.</h1>" in markup
+    assert OUTLIER not in json.dumps(data)
+
+
+def test_a_list_that_is_too_short_says_so(page):
+    write_findings(findings_of(payments(), top=2), page, "", "")
+    assert "At least 2 of the 600 rows really stand out." in read(page)[0]
+
+
+def test_only_the_columns_of_the_reasons_are_sampled(page):
+    table = payments()
+    write_findings(findings_of(table, top=3), page, "", "")
+    data = read(page)[1]
+    axes = {axis["title"]: axis for axis in data["axes"].values()}
+    assert axes["tax"]["sample"] == table["tax"].to_list()
+    assert axes.keys() == {"amount", "tax", "km", "shop"}
+    assert page.read_text("utf-8").count("the note of payment") <= 2 * (3 + 3 * 5)
+
+
+def test_a_view_of_new_rows_needs_neither_neighbours_nor_a_sample(page):
+    view = view_of(findings_of(payments(), top=3))
+    peers = Peers(of=[np.array([1, 0])] * 3, names=["training row 4", "T9"])
+    cells = view.cells.select(reversed(view.cells.columns)).rename(str.upper).with_columns(extra=1)
+    lead = ["The column <tax> has moved."]
+    new = replace(view, peers=peers, cells=cells, sample_cells=None, stands_for=np.array([4, 0, 0]), lead=lead)
+    page.write_text(findings_page(new, "", ""), "utf-8")
+    markup, data = read(page)
+    assert "The column &lt;tax&gt; has moved." in markup
+    assert [row["stands_for"] for row in data["rows"]] == [4, 0, 0]
+    assert [data["neighbors"]["ids"][place] for place in data["rows"][0]["neighbors"]] == ["T9", "training row 4"]
+    assert {"KM", "SHOP"} <= {data["columns"][row["why"][0]["column"]]["name"] for row in data["rows"]}
+
+    none = {name: getattr(view, name)[:0] for name in ["rows", "scores", "cells", "points", "reasons"]}
+    empty = replace(view, **none, peers=Peers(of=[], names=[]), standing_out=0, lead=lead)
+    assert all(text in findings_page(empty, "", "") for text in ["None of the 600 rows", "has moved"])
+
+
+@pytest.mark.parametrize(
+    "form", ["https://example.org/a/long/way/down/the/same/old/path/{}", "https://example.org/{}/" + "same/" * 20]
+)
+def test_long_ids_stay_apart(form):
+    short = short_ids([form.format(f"item{number}") for number in range(10, 20)] + ["plain"])
+    assert [f"item{number}" in id for number, id in enumerate(short[:-1], 10)] == [True] * 10
+    assert max(map(len, short)) <= 40
+    assert short[-1] == "plain"
 
 
 @pytest.mark.parametrize("method", ["knn", "lof"])
@@ -89,10 +129,11 @@ def test_size_is_capped(page, cell):
 def test_edge_tables(page, table, method):
     write_findings(findings_of(table, top=2, method=method), page, "edge", "command")
     for figure in read(page)[1]["figures"].values():
-        assert len(figure["data"][1]["x"]) == 2
+        assert sum(len(trace["x"]) for trace in figure["data"][1:]) == 2
         assert all(None not in trace["x"] + trace["y"] for trace in figure["data"])
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_scores_that_are_not_finite(page):
     findings = findings_of({"x": [1.5, 2.25, 0.5, 3.75, 2.5, 80.5]}, top=2)
     findings.top.scores[0] = np.inf
@@ -120,31 +161,10 @@ def test_evaluation(page, methods):
     assert not any(text in markup for text in MARKUP)
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="needs chromium")
-def test_clicks_in_a_browser(hostile):
-    playwright = pytest.importorskip("playwright.sync_api")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--no-first-run"]
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=CHROMIUM, args=quiet, chromium_sandbox=os.geteuid() != 0)
-        tab, errors, requests = browser.new_page(viewport={"width": 1400, "height": 1100}), [], []
-        tab.on("pageerror", lambda error: errors.append(error))
-        tab.on("console", lambda message: message.type == "error" and errors.append(message.text))
-        tab.on("request", lambda request: requests.append(request.url))
-        tab.goto(hostile.as_uri())
-        chosen = tab.locator("#detail tbody th").first
-
-        tab.locator("#ranked tbody tr").nth(2).click()
-        playwright.expect(chosen).to_have_text(MARKUP[2])
-        playwright.expect(tab.locator("#detail th.marked").first).to_contain_text(MARKUP[3])
-
-        marker = tab.locator("#map .scatterlayer .trace").nth(1).locator(".point").nth(3)
-        marker.hover(force=True)
-        playwright.expect(tab.locator("#map .hovertext")).to_contain_text(MARKUP[3])
-        marker.click(force=True)
-        playwright.expect(chosen).to_have_text(MARKUP[3])
-
-        assert tab.evaluate("typeof ran") == "undefined"
-        assert (errors, requests, tab.locator("img").count()) == ([], [hostile.as_uri()], 0)
+def test_the_best_settings_are_named_with_their_ties():
+    areas = [0.9, 0.9, 0.9, 0.7, 0.8, 0.8999]
+    table = pl.DataFrame({"method": ["knn", "knn", "lof", "lof", "cof", "cof"], "k": [5, 9] * 3, "roc_auc": areas})
+    assert best_of(table, "roc_auc") == ("ROC AUC", "0.900", 4, "knn at every k; lof at k = 5; cof at k = 9")
 
 
 def test_a_bar_in_a_cell_does_not_break_a_reason(page, capsys, monkeypatch):
@@ -154,5 +174,5 @@ def test_a_bar_in_a_cell_does_not_break_a_reason(page, capsys, monkeypatch):
     emit([Explained(findings.table, dict(enumerate(findings.reasons)))], None, ["why"])
     clause = "shop 'fish | chips' (rare); usually 'north'"
     assert findings.table["why"][0] == f"{clause} | nearest: row 1"
-    assert f">{clause}</div>" in html.unescape(read(page)[0])
+    assert [part["text"] for part in read(page)[1]["rows"][0]["why"]] == [clause]
     assert [line.strip() for line in capsys.readouterr().out.splitlines()[-2:]] == [clause, "nearest: row 1"]

@@ -18,9 +18,11 @@ class Best(NamedTuple):
 def best_of(table: pl.DataFrame, column: str) -> Best:
     value = f"{max(table[column]):.3f}"
     tied = table.filter(pl.Series([f"{each:.3f}" == value for each in table[column]]))
-    settings = []
+    methods: dict[str, list[str]] = {}  # by their values of k
     for method, ks in tied.group_by("method", maintain_order=True).agg("k").iter_rows():
         more = f" and {len(ks) - _NAMED_KS} more" * (len(ks) > _NAMED_KS)
         is_all = 1 < len(ks) == len(table.filter(method=method))
-        settings.append(f"{method} at " + ("every k" if is_all else f"k = {', '.join(map(str, ks[:_NAMED_KS]))}{more}"))
+        at = "every k" if is_all else f"k = {', '.join(map(str, ks[:_NAMED_KS]))}{more}"
+        methods.setdefault(at, []).append(method)
+    settings = [f"{', '.join(names)} at {at}" for at, names in methods.items()]
     return Best(MEASURES[column], value, len(tied), "; ".join(settings))

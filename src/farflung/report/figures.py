@@ -26,7 +26,7 @@ def trace(x: npt.ArrayLike, y: npt.ArrayLike, **style: Any) -> Json:
 
 def axis(title: str, **style: Any) -> Json:
     look = {"gridcolor": "#edf0f3", "zeroline": False, "automargin": True}
-    return {"title": {"text": title, "standoff": 8}, **look, **style}
+    return {"title": {"text": title, "standoff": 6, "font": {"size": 11}}, **look, **style}
 
 
 def figure(traces: list[Json], x: Json, y: Json, **layout: Any) -> Json:

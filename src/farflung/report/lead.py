@@ -22,7 +22,7 @@ def _columns(view: View) -> list[str]:
     """Each row counts for the first column of its reason."""
     counts = Counter(reason.clauses[0].column for reason in view.reasons[: view.standing_out] if reason.clauses)
     named = [
-        prose(name, 60) + f" ({counted(count, 'row', 'rows')})" * (view.standing_out > 1)
+        prose(name, 60) + f" ({count:,} rows)" * (1 < count < view.standing_out)
         for name, count in counts.most_common(_NAMED_COLUMNS)
     ]
     if len(counts) > len(named):

@@ -25,15 +25,19 @@ def _affordable(nearest: list[Array], cells: pl.DataFrame) -> Array:
 
 
 def _column(column: Column, cells: pl.Series, neighbors: pl.Series | None) -> Json:
-    read, texts = as_read(cells).to_list(), as_shown(column, cells)
+    """To keep the page small, a cell's text and value are left out where they are what was read."""
+    text = as_read(cells)
+    read = text.to_list()
     sortable = isinstance(column, Number | Date) or cells.dtype.is_numeric()
     values = values_of(column if column.width else Number(column.name, "number"), cells) if sortable else None
+    is_plain = values is not None and np.array_equal(values, text.cast(pl.Float64, strict=False).to_numpy(), True)
     return {
         "name": shown(cells.name, 200),
         "is_number": isinstance(column, Number) or cells.dtype.is_numeric(),
         "read": read,
-        "shown": None if texts == read else texts,
-        "values": None if values is None else points(values, 15),
+        "shown": {place: new for place, new in enumerate(as_shown(column, cells)) if new != read[place]},
+        "has_values": sortable,
+        "values": None if values is None or is_plain else points(values, 15),
         "neighbors": [] if neighbors is None else as_shown(column, neighbors),
     }
 

@@ -22,11 +22,12 @@ def _pulled_in(rows: Array, n_sampled: int) -> Array:
     return (gaps / np.where(sizes > 0, sizes, 1) * radii).round(12)  # plotly cannot scale an axis of 1e-310
 
 
-def _directions(rows: Array, n_sampled: int) -> Array:
-    """Two principal axes, for which the outliers together weigh as much as the sample."""
+def _directions(rows: Array, n_sampled: int, standing_out: int) -> Array:
+    """Two principal axes, for which the sample, the rows that stand out and the other listed rows weigh alike."""
     if rows.shape[1] <= 2:
         return np.eye(rows.shape[1], 2)
-    weighted = np.vstack([part / np.sqrt(len(part)) for part in np.split(rows, [n_sampled])])
+    parts = np.split(rows, [n_sampled, n_sampled + standing_out])
+    weighted = np.vstack([part / np.sqrt(len(part)) for part in parts if len(part)])
     widest = np.argsort(-(weighted**2).sum(axis=0))[:_MOST_AXES]
     directions = np.zeros((rows.shape[1], 2))
     directions[widest] = np.linalg.eigh(weighted[:, widest].T @ weighted[:, widest])[1][:, [-1, -2]]
@@ -37,7 +38,7 @@ def _title(plan: Plan, direction: Array) -> str:
     axes, owners = np.unique(plan.axis_names, return_inverse=True)
     shares = np.bincount(owners, direction**2)
     leading = [place for place in np.argsort(-shares)[:2] if shares[place] > shares.max() / 4]
-    names = "<br>and ".join(plot_text(prose(axes[place], 20)) for place in leading)
+    names = "<br>and ".join(plot_text(prose(axes[place], 16)) for place in leading)
     share = shares[leading].sum()
     return names if share > 0.999 else f"mostly {names}" if share > 0.5 else f"partly {names}"
 
@@ -51,7 +52,7 @@ def _around(values: Array) -> list[float | None]:
 def map_figure(plan: Plan, sample: Array, outliers: Array, standing_out: int) -> Json:
     n_sampled = len(sample)
     rows = _pulled_in(np.vstack([sample, outliers]).astype(np.float64), n_sampled)
-    directions = _directions(rows, n_sampled)
+    directions = _directions(rows, n_sampled, standing_out)
     x, y = (rows @ directions).T
     titles = [_title(plan, direction) for direction in directions.T]
     if np.ptp(y) <= 1e-9 * np.ptp(x):

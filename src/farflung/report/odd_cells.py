@@ -12,7 +12,7 @@ from farflung.report.figures import Json, points
 from farflung.report.text import plot_text, prose
 from farflung.report.view import View
 
-_MOST_DOTS = 1500
+_MOST_DOTS = 1000
 _FEWEST_DOTS = 200
 _MOST_VALUES = 150_000
 _COMMON_LEVELS = 7

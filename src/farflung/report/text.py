@@ -25,7 +25,7 @@ def prose(text: object, most: int = 500) -> str:
 def short_ids(ids: list[str]) -> list[str]:
     """Long ones lose the start that they share, and then their middle."""
     long = {id for id in ids if len(id) > _LONGEST_ID}
-    shared = os.path.commonprefix(list(long)) if len(long) > 1 else ""
+    shared = os.path.commonprefix(list(long)) if len(long) > 1 else ""  # noqa: RUF071 (these are no paths)
     start = len(re.sub(r"[^\W_]{1,12}\Z", "", shared[-13:])) + len(shared[:-13])  # keep a word whole
 
     def short(id: str) -> str:

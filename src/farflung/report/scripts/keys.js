@@ -18,7 +18,7 @@ const IN_LIST = {
   ArrowUp: LETTERS.k,
   Home: () => moveAndFocus(-Infinity),
   End: () => moveAndFocus(Infinity),
-  Enter: ({ target }) => choose(Number(target.closest("tr").dataset.place)),
+  Enter: () => moveAndFocus(0),
 };
 const IN_FIELD = { Enter: () => moveAndFocus(0), Escape: () => moveAndFocus(0) };
 
@@ -33,5 +33,7 @@ addEventListener("keydown", (event) => {
   const action = !(event.ctrlKey || event.metaKey || event.altKey || event.isComposing) && actionFor(event);
   if (!action) return;
   event.preventDefault();
-  action(event);
+  const line = event.target.closest("tr[data-place]");
+  if (line && line !== lineOf(chosen)) choose(Number(line.dataset.place)); // Tab led to another page's first line
+  action();
 });

@@ -1,6 +1,6 @@
 // The list of rows. DataTables sorts, filters and pages it, and the cells are filled here.
 const standsOut = (place) => place < data.standing_out;
-const shownCell = (column, place) => (column.shown ?? column.read)[place];
+const shownCell = (column, place) => column.shown[place] ?? column.read[place];
 const isOdd = (place, column) => data.rows[place].why.some((clause) => clause.column === column);
 const reasonsOf = (row) => (row.why.length ? row.why.map((clause) => clause.text) : ["no one column sets it apart"]);
 const standsFor = (row) => `stands for ${counted(row.stands_for, "more row", "more rows")}`;
@@ -26,8 +26,9 @@ function fillWhy(cell, place) {
 
 function listColumns() {
   const byText = (column) => ({ type: "string-utf8", key: (place) => column.read[place] });
-  const byValue = (column) => ({ type: "num", key: (place) => column.values[place] ?? "" });
-  const sorting = (column) => (column.values ? byValue(column) : byText(column));
+  const valueOf = (column, place) => (column.values ? column.values[place] : parseFloat(column.read[place])) ?? NaN;
+  const byValue = (column) => ({ type: "num", key: (place) => (isNaN(valueOf(column, place)) ? "" : valueOf(column, place)) });
+  const sorting = (column) => (column.has_values ? byValue(column) : byText(column));
   const own = data.columns.map((column, number) => ({
     name: column.name,
     className: column.is_number ? "cell number" : "cell",

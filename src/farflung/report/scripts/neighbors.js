@@ -1,4 +1,12 @@
 // The chosen row beside the rows most like it, and all of its cells in full.
+
+// Unseen digits after each number bring a column's decimal points into line.
+function alignDecimals(cells) {
+  const tails = cells.map((cell) => /^-?[\d,]+(\.\d+)?$/.exec(cell.textContent)).map((match) => match && (match[1] ?? ""));
+  const longest = tails.reduce((most, tail) => (tail?.length > most.length ? tail : most), "");
+  cells.forEach((cell, number) => tails[number] !== null && (cell.dataset.unseen = longest.slice(tails[number].length)));
+}
+
 function showNeighbors(place) {
   const row = data.rows[place];
   const { ids, rows, with_cells: withCells } = data.neighbors;
@@ -28,6 +36,9 @@ function showNeighbors(place) {
     addName(add(line, "th"), ids[other], rows?.[other]);
     if (other < withCells) fill(line, "td", (column) => column.neighbors[other]);
   }
+  order.forEach((number, at) => {
+    if (data.columns[number].is_number) alignDecimals([...body.rows].flatMap((line) => line.cells[at + 1] ?? []));
+  });
   byId("left-out").textContent = [
     row.neighbors.length < row.n_peers ? `The nearest ${row.neighbors.length} of ${thousands(row.n_peers)} are shown.` : "",
     row.neighbors.some((other) => other >= withCells) ? "This page holds only the names of those without cells." : "",

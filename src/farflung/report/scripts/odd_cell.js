@@ -2,7 +2,7 @@
 const GREY = "#8fa3b8";
 const colorOf = (place) => (standsOut(place) ? "#c8402a" : "#1c2733");
 const scattered = (count, step) => Array.from({ length: count }, (_, number) => ((number * step) % 1) - 0.5);
-const plainAxis = (text) => ({ title: { text, standoff: 6 }, gridcolor: "#edf0f3", zeroline: false, automargin: true, fixedrange: true });
+const plainAxis = (text) => ({ title: { text, standoff: 6, font: { size: 11 } }, gridcolor: "#edf0f3", zeroline: false, automargin: true, fixedrange: true });
 
 // The common levels and the wanted ones. -1 stands for all the others.
 function levelsToShow(axis, wanted) {
@@ -77,6 +77,9 @@ function dots(clause, place) {
     return { x: isPair ? across : along, y: isPair ? along : across, mode: "markers", hoverinfo: "skip", cliponaxis: false, ...style };
   }
 
+  // The sample may hold this very row, which must not look like a second one.
+  const twins = [...axis.sample.keys()].filter((each) => axis.sample[each] === own && (!isPair || other.sample[each] === other.listed[place]));
+  if (twins.length === 1) odd.sample[twins[0]] = null;
   const size = axis.sample.length > 500 ? 4 : 5;
   const traces = [
     { x: x.sample, y: y.sample, mode: "markers", marker: { color: GREY, size, opacity: 0.5 }, hoverinfo: "skip" },
@@ -101,7 +104,7 @@ function drawOddCell(place, clause) {
   hint.textContent = [
     axis.listed[place] === null ? "This row has no value here." : "● is this row.",
     clause.expected === null ? "" : "◇ was expected.",
-    "Grey dots are other rows.",
+    "Grey: other rows.",
   ].join(" ");
   return draw("odd-cell", dots(clause, place));
 }

@@ -1,9 +1,25 @@
 // The map or the scores, with a ring around the chosen row.
+const MANY_DOTS = 500;
+
+// Thousands of dots are slow to draw, so of those that would lie on each other at this zoom, only the first is drawn.
+function thinned(trace, { xaxis, yaxis, yaxis2 }) {
+  if (trace.type === "bar" || trace.x.length <= MANY_DOTS) return { ...trace };
+  const steps = 300 / trace.marker.size;
+  const along = ({ range: [low, high] }, value) => (value - low) / (high - low);
+  const taken = new Set();
+  const x = trace.x.map((value, number) => {
+    const shares = [along(xaxis, value), trace.yaxis ? 0.3 * along(yaxis2, trace.y[number]) : along(yaxis, trace.y[number])];
+    const spot = shares.map((share) => Math.floor(share * steps)).join();
+    return shares.some((share) => share < 0 || share > 1) || taken.has(spot) ? null : taken.add(spot) && value;
+  });
+  return { ...trace, x };
+}
+
 const overview = {
   plot: byId("overview"),
   hints: {
-    map: "Alike rows lie close, but a flat map can hide a gap. Large dots are the listed rows.",
-    scores: "Bars are the scores of the table. Dots are the listed rows.",
+    map: "Large dots are listed rows. Rows that look close may not be.",
+    scores: "Bars are all rows, and dots the listed ones.",
   },
 
   async show(place) {
@@ -23,7 +39,7 @@ const overview = {
     for (const each of listed) each.text = data.labels.slice(each.meta.first, each.meta.first + each.x.length);
     byId("overview-hint").textContent = this.hints[kind];
     byId("reset").hidden = true;
-    return draw(this.plot, { data: figure.data, layout: { ...figure.layout, shapes: [ring] } });
+    return draw(this.plot, { data: figure.data.map((each) => thinned(each, figure.layout)), layout: { ...figure.layout, shapes: [ring] } });
   },
 
   reset(place) {
@@ -34,7 +50,9 @@ const overview = {
   listen(choose) {
     this.plot.on("plotly_click", ({ points: [point] }) => point.data.meta && choose(point.data.meta.first + point.pointIndex));
     this.plot.on("plotly_relayout", (change) => {
-      if (Object.keys(change).some((key) => key.includes("axis.range"))) byId("reset").hidden = false;
+      if (!Object.keys(change).some((key) => /axis\.(auto)?range/.test(key))) return;
+      byId("reset").hidden = false;
+      Plotly.restyle(this.plot, { x: data.figures[this.kind].data.map((trace) => thinned(trace, this.plot.layout).x) });
     });
   },
 };

@@ -10,7 +10,7 @@ function draw(id, figure) {
     legend: { orientation: "h", y: 1.02, yanchor: "bottom" },
     dragmode: isForFingers.matches ? false : "zoom", // a swipe must scroll the page
   };
-  const config = { responsive: true, displayModeBar: false, showTips: false };
+  const config = { responsive: true, displayModeBar: false, showTips: false, doubleClick: "reset" };
   // Plotly writes the zoom into the layout that it is given.
   return Plotly.react(id, figure.data, { ...look, ...structuredClone(figure.layout) }, config);
 }
