@@ -4,6 +4,7 @@ import base64
 import hashlib
 from importlib.metadata import distribution
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -24,7 +25,7 @@ _TEMPLATES.filters |= {"shown": shown, "prose": prose, "thousands": "{:,}".forma
 
 def _library(package: str, path: str) -> str:
     """A script that a package ships. Importing the package would only cost time."""
-    script = distribution(package).locate_file(f"{package}/{path}").read_text("utf-8")
+    script = Path(str(distribution(package).locate_file(f"{package}/{path}"))).read_text("utf-8")
     return script.replace("<!--", r"\x3C!--")  # as the HTML standard advises, or the element may never end
 
 
