@@ -40,6 +40,8 @@ def values_of(column: Column, cells: pl.Series) -> Array:
 def as_shown(column: Column, cells: pl.Series) -> list[str]:
     """Numbers are written as in the reasons. Whatever else a cell says, such as "<0.01" or "n/a", stays."""
     text = as_read(cells)
+    if cells.dtype == pl.Datetime:
+        text = text.str.replace(r"\.0+\b", "")
     if not isinstance(column, Number) or cells.dtype == pl.Boolean:
         return list(map(shown, text))
     values = np.where(text.str.contains(BOUND).to_numpy(), np.nan, values_of(column, cells))

@@ -29,7 +29,7 @@ def drawing_of(clause: Clause, columns: list[Column], places: dict[str, int]) ->
     """The keys of a clause's axes among `odd_cell_axes`, and the value that was expected."""
     place = places[clause.column]
     axis = f"{place} clock" if _is_about_the_clock(clause, columns[place]) else str(place)
-    against = None if clause.against in (None, clause.column) else str(places[clause.against])
+    against = str(places[clause.against]) if clause.against in places and clause.against != clause.column else None
     is_known = clause.repair is not None and math.isfinite(clause.repair)
     return {"axis": axis, "against": against, "expected": clause.repair if is_known else None}
 
@@ -47,7 +47,7 @@ def _levels(column: Category, listed: Array, texts: list[str], sample: Array, ex
         "kind": "level",
         "listed": points(listed, 15),
         "sample": points(np.where(np.isin(sample, list(labels)), sample, -1), 15),
-        "labels": {place: plot_text(prose(str(text or "").strip() or "(blank)", 22)) for place, text in labels.items()},
+        "labels": {place: plot_text(prose(str(text or "").strip() or "(blank)", 16)) for place, text in labels.items()},
         "common": min(known, _COMMON_LEVELS),
         "counts": {place: column.counts[place] if place < known else 0 for place in labels},
         "total": sum(column.counts),

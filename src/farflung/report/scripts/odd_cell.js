@@ -11,7 +11,7 @@ function levelsToShow(axis, wanted) {
 }
 
 function ticksOfLevels(axis, levels) {
-  return { tickvals: [...levels.keys()], ticktext: levels.map((level) => axis.labels[level] ?? "(others)"), showgrid: false };
+  return { tickvals: [...levels.keys()], ticktext: levels.map((level) => axis.labels[level] ?? "(others)"), tickfont: { size: 10 }, ticklabeloverflow: "allow", showgrid: false };
 }
 
 // Where values go on an axis, given the ones that must be seen there.
@@ -69,12 +69,13 @@ function dots(clause, place) {
   const odd = scaleOf(axis, [own, clause.expected], 0.618034);
   const strip = { layout: { visible: false, fixedrange: true, range: [-0.7, 0.7] }, place: () => 0, sample: scattered(axis.sample.length, 0.754878) };
   const base = isPair ? scaleOf(other, [other.listed[place]], 0.754878) : strip;
-  const [x, y] = isPair ? [base, odd] : [odd, base];
+  const isUpright = isPair && other.kind !== "level"; // the names of levels fit best at the side
+  const [x, y] = isUpright ? [base, odd] : [odd, base];
   const at = base.place(other?.listed[place]);
 
   function spots(values, style) {
     const [along, across] = [values.map(odd.place), values.map(() => at)];
-    return { x: isPair ? across : along, y: isPair ? along : across, mode: "markers", hoverinfo: "skip", cliponaxis: false, ...style };
+    return { x: isUpright ? across : along, y: isUpright ? along : across, mode: "markers", hoverinfo: "skip", cliponaxis: false, ...style };
   }
 
   // The sample may hold this very row, which must not look like a second one.
