@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 import farflung
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--no-first-run"]
-# The page marks when its list works and when its plots are drawn. The second frame after that has been painted.
+# The page marks when its list is shown. The plots have been painted by the second frame after it is ready.
 TIMES = """async () => {
     for (const _ of [1, 2]) await new Promise(requestAnimationFrame);
     return [performance.getEntriesByName("list")[0].startTime, performance.now()];

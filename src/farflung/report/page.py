@@ -30,10 +30,10 @@ def _library(package: str, path: str) -> str:
 
 
 def render(name: str, own_scripts: list[str], **context: Any) -> str:
-    """The page's own scripts run as one module, after the libraries."""
+    """The page's own scripts run as one module, after DataTables."""
     folder = files("farflung.report") / "scripts"
     scripts = [
-        ("text/javascript", _library("plotly", "package_data/plotly.min.js")),
+        ("text/plain", _library("plotly", "package_data/plotly.min.js")),  # `draw` runs it, once the list is shown
         ("module", _library("itables", "html/dt_bundle.js")),
         ("module", "\n".join((folder / f"{part}.js").read_text("utf-8") for part in ["page", "plots", *own_scripts])),
     ] * bool(own_scripts)

@@ -32,10 +32,9 @@ list.on("draw", () => paintLines(chosen));
 list.on("page order", () => (byId("ranked").closest(".dt-layout-table").scrollTop = 0));
 
 showChosen();
-performance.mark("list");
 // The list is on the screen before the plots are drawn.
-await new Promise((resume) => setTimeout(resume));
+await new Promise((resume) => requestAnimationFrame(() => setTimeout(resume)));
+performance.mark("list");
 await drawPlots();
 overview.listen(choose);
-performance.mark("plots");
 document.body.dataset.ready = "";

@@ -95,7 +95,7 @@ function drawOddCell(place, clause) {
   const hint = byId("odd-cell-hint");
   if (!clause) {
     hint.textContent = "It is odd as a whole, and in no one cell.";
-    return Plotly.purge("odd-cell");
+    return draw("odd-cell", { data: [], layout: { xaxis: { visible: false }, yaxis: { visible: false } } });
   }
   const axis = data.axes[clause.axis];
   if (axis.kind === "level" && clause.against === null) {

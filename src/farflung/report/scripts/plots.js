@@ -2,6 +2,8 @@
 const isForFingers = matchMedia("(pointer: coarse), (max-width: 600px)");
 
 function draw(id, figure) {
+  // Plotly is slow to start, so it lies in the page as text until it is needed.
+  if (!window.Plotly) add(document.head, "script", document.querySelector('script[type="text/plain"]').textContent);
   const look = {
     font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: "#44505c" },
     margin: { l: 30, r: 10, t: 16, b: 30 },
