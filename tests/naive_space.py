@@ -183,3 +183,20 @@ def tree(inputs, targets, is_level, fewest, seed):
 def share_explained(groups, targets):
     """Of each column of targets, whose squares add up to 1, before any allowance for chance."""
     return sum(targets[groups == group].sum(axis=0) ** 2 / np.sum(groups == group) for group in set(groups))
+
+
+def within_group(members, value, within, between):
+    """How far a value lies from the other members of its group, all on the group's scale."""
+    others = sorted(members)
+    if np.float32(value) in others:
+        others.remove(np.float32(value))
+    if not others:
+        return value / math.hypot(within, between)
+    count, others = len(others), list(map(float, others))
+    low, middle, high = others[(count - 1) // 20], statistics.median(others), others[-1 - (count - 1) // 20]
+    side = high - middle if value > middle else middle - low
+    spread = statistics.mean([side, (high - low) / 2]) / min(0.8 + count / 12, 1.7)
+    variance = ((count - 1) * spread**2 + 3 * within**2) / (count + 2)
+    trust = 1 / (1 + 1.5 * variance / count / between**2)
+    t = (value - trust * middle) / math.sqrt(variance * (1 + 1.5 * trust / count))
+    return math.copysign(math.sqrt((count + 8) * math.log(1 + t * t / (count + 8))), t)

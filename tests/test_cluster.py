@@ -182,3 +182,17 @@ def test_json_that_is_rewritten_for_a_cluster_may_still_lack_columns(client, tmp
     found = parts_at(tmp_path, Reading())
     spread, local = (prepare(some, Choices())[0] for some in (files.PartitionedFiles(found, tmp_path), Source(found)))
     assert spread == local and local.loose == ["b"]
+
+
+def test_groups_and_accepted_rows_on_a_cluster(client, tmp_path, monkeypatch):
+    monkeypatch.setattr("farflung.io.source._SAMPLE_ROWS", 1000)
+    random = np.random.default_rng(0)
+    shops = random.integers(300, size=4000)
+    table = pl.DataFrame({"shop": [f"s{shop}" for shop in shops], "amount": random.lognormal(shops % 7, 0.1)})
+    table[[5, 2500], "amount"] = 9e4
+    for number, part in enumerate(table.iter_slices(1500)):
+        part.write_parquet(tmp_path / f"{number}.parquet")
+    options = {"by": "shop", "accept": table[5]}
+    here, there = (farflung.detect(tmp_path, 5, cluster=at, **options) for at in (None, client.scheduler.address))
+    assert here["row"].to_list() == there["row"].to_list() and 2501 in here["row"] and 6 not in here["row"]
+    assert here["score"].to_list() == pytest.approx(there["score"].to_list())

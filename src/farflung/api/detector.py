@@ -40,7 +40,7 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
         Keyword arguments for the metric.
     n_jobs : int, optional
         The number of threads. The default is all cores.
-    columns, ignore, id, categories, numbers, scale, weights, decimal, dates : optional
+    columns, ignore, id, categories, numbers, scale, weights, decimal, dates, by, accept : optional
         The options of a plan, as in `TableEncoder`. If any is given, the estimator takes mixed tables, and scales
         them. If none is, it takes numbers as they are.
 

@@ -15,6 +15,7 @@ from farflung.encoding.choices import Choices, PlanParameters
 from farflung.io.frames import as_frame
 from farflung.io.source import Source
 from farflung.jobs.prepare import plan_for
+from farflung.methods.knn import KNN
 
 
 class TableEncoder(PlanParameters, TransformerMixin, BaseEstimator):
@@ -40,6 +41,10 @@ class TableEncoder(PlanParameters, TransformerMixin, BaseEstimator):
         The decimal mark of numbers held as text, where they leave it open.
     dates : {"day-first", "month-first"}, optional
         The order of dates held as text, where they leave it open.
+    by : str or list of str, optional
+        Judge each number within the group that these columns put its row in.
+    accept : table or path, optional
+        Rows that were checked and found fine. They, and rows like them, are placed among ordinary rows.
 
     Attributes
     ----------
@@ -66,10 +71,11 @@ class TableEncoder(PlanParameters, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Plan from a table of shape (n_samples, n_features). `y` is ignored."""
-        sample = Source.in_memory(X).sample()
+        source = Source.in_memory(X)
+        sample = source.sample()
         if sample.n_rows == 1:  # in scikit-learn's words
             raise InputError("the table has only one row: 1 sample, where at least 2 are needed")
-        self.plan_ = plan_for(sample, Choices(**self.get_params()), thread_count(None))
+        self.plan_ = plan_for(source, sample, Choices(**self.get_params()), KNN())
         self.roles_ = {column.name: column.role for column in self.plan_.columns}
         self.n_features_in_ = sample.cells.width
         if names := column_names(X):

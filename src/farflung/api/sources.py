@@ -14,6 +14,7 @@ from farflung.io.folders import parts_at
 from farflung.io.source import Source
 from farflung.jobs.detect import Findings, find
 from farflung.jobs.fit import fit_table
+from farflung.jobs.newest import newest_rows
 from farflung.methods.base import Method
 from farflung.model.model import Model
 
@@ -65,8 +66,16 @@ def find_in(source: Source, choices: Choices, method: Method, cluster: str | Non
     return findings
 
 
-def fit_on(source: Source, choices: Choices, method: Method, cluster: str | None) -> Model:
+def fit_on(
+    source: Source, choices: Choices, method: Method, cluster: str | None, last: Any = None, last_by: str | None = None
+) -> Model:
+    if last is None and last_by is not None:
+        raise InputError("`last_by` needs `last`")
+    if last is not None and cluster is not None:
+        raise InputError("`last` fits on one machine; for a cluster, name the newest files, or use `query`")
     with noted():
+        if last is not None:
+            source = newest_rows(source, last, last_by, choices.spelling)
         if cluster is None:
             return fit_table(source, choices, method)
         with spread(source, cluster, method.n_jobs) as files:

@@ -21,8 +21,10 @@ if TYPE_CHECKING:
     from farflung.api.detector import Detector
 
 
-def _check_report(report: PathLike | None, table: Any) -> None:
-    refuse_overwriting([report], *(local_paths(table) if report is not None and is_path(table) else ()))
+def _check_report(report: PathLike | None, *tables: Any) -> None:
+    refuse_overwriting(
+        [report], *(path for table in tables if report and is_path(table) for path in local_paths(table))
+    )
 
 
 def _title(table: Any) -> str:
@@ -31,6 +33,8 @@ def _title(table: Any) -> str:
 
 def _call(start: str, **arguments: Any) -> str:
     safe = {name: without_password(value) if type(value) is str else value for name, value in arguments.items()}
+    if safe.get("accept") is not None and not is_path(safe["accept"]):
+        safe["accept"] = ...
     given = (f", {name}={value!r}" for name, value in safe.items() if value is not None or name == "random_state")
     return f"farflung.{start}{''.join(given)})"
 
@@ -85,7 +89,7 @@ def detect(
     detector = chosen_method(method, n_neighbors=n_neighbors, n_outliers=n_outliers, **settings)
     table = table.to_frame() if hasattr(table, "to_frame") and not hasattr(table, "columns") else table
     source, choices = opened(table, choices, **reading)
-    _check_report(report, table)
+    _check_report(report, table, choices.accept)
     findings = find_in(source, choices, detector, cluster)
     if report is not None:
         from farflung.report import write_findings
@@ -108,6 +112,8 @@ def fit(
     table: Any,
     method: str = "knn",
     *,
+    last: int | str | None = None,
+    last_by: str | None = None,
     cluster: str | None = None,
     query: str | None = None,
     sheet: str | None = None,
@@ -120,6 +126,9 @@ def fit(
 ) -> "Detector":
     """What `farflung fit` does, for a frame, an array or a path. The other parameters are those of `detect`.
 
+    `last` fits on the newest rows alone: a number of them, or a time such as "30d". `last_by` names the column that
+    dates the rows, if there are several.
+
     Returns the method's fitted estimator, which takes mixed tables and gives reasons in their own units. The plan's
     options are among its parameters, so a clone or a refit keeps them.
     """
@@ -129,7 +138,7 @@ def fit(
     options |= {"decimal": decimal, "dates": dates}
     choices, settings = split_choices(options)
     choices, detector = replace(choices, scale=choices.scale_to_use), chosen_method(method, **settings)
-    model = fit_on(*opened(table, choices, **reading), detector, cluster)
+    model = fit_on(*opened(table, choices, **reading), detector, cluster, last, last_by)
     return estimator_of(model, detector, choices)
 
 
@@ -160,7 +169,7 @@ def evaluate(
     options |= {"decimal": decimal, "dates": dates}
     choices, settings = split_choices(options)
     source, choices = opened(table, choices, **reading)
-    _check_report(report, table)
+    _check_report(report, table, choices.accept)
     names, ks = np.atleast_1d(methods).tolist(), np.atleast_1d(n_neighbors).tolist()
     if not names or not ks:
         raise InputError("`methods` and `n_neighbors` each need at least one value")

@@ -38,8 +38,8 @@ def detect(
     top
         How many rows to list.
     """
-    check_outputs(output, report, data)
     table = table or TableOptions()
+    check_outputs(output, report, data, *table.inputs)
     detector = (tuning or Tuning()).method(method, n_neighbors=k, n_outliers=top)
     with about(data):
         findings = find_in(table.source(data), table.choices(), detector, cluster)

@@ -53,8 +53,9 @@ def evaluate(
     k
         The numbers of neighbours, as in `5,20` or `5:100:5`. The default is 5,10,20,50.
     """
-    check_outputs(output, report, data)
-    table, options = table or TableOptions(), (tuning or Tuning()).given()
+    table = table or TableOptions()
+    check_outputs(output, report, data, *table.inputs)
+    options = (tuning or Tuning()).given()
     methods, ks = split_commas(method) or DEFAULT_METHODS, _ks(split_commas(k) or list(map(str, DEFAULT_KS)))
     with about(data):
         found = evaluate_source(

@@ -21,6 +21,8 @@ def fit(
     k: Neighbors = 20,
     top: Count | None = None,
     contamination: float | Literal["auto"] | None = None,
+    last: str | None = None,
+    last_by: str | None = None,
     cluster: Cluster = None,
     table: TableOptions | None = None,
     tuning: Tuning | None = None,
@@ -34,15 +36,19 @@ def fit(
         Set the threshold to flag this many of the table's rows.
     contamination
         Set the threshold to flag this share of the table's rows, or `auto`. The default is 0.01.
+    last
+        Fit on the newest rows alone: a number of them, or a time such as `30d`, `12h`, `6w`, `3mo` or `1y`.
+    last_by
+        The column that dates the rows, if there are several.
     """
     if top is not None and contamination is not None:
         raise InputError("give --top or --contamination, not both")
-    refuse_overwriting([output], *input_paths(data))
     table = table or TableOptions()
+    refuse_overwriting([output], *input_paths(data), *table.inputs)
     share = {} if contamination is None else {"contamination": contamination}
     detector = (tuning or Tuning()).method(method, n_neighbors=k, n_outliers=top, **share)
     with about(data):
-        model = fit_on(table.source(data), table.choices(), detector, cluster)
+        model = fit_on(table.source(data), table.choices(), detector, cluster, last, last_by)
     say(*model.table_plan.lines())
     save_model(model, output)
     learned = model.learned

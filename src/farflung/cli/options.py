@@ -152,6 +152,16 @@ class TableOptions(FileOptions):
     numbers: Annotated[list[str] | None, Parameter(help="Treat these columns as numbers.")] = None
     weights: Annotated[list[str] | None, Parameter(help="Factors for columns, as in `amount=2,hour=0.5`.")] = None
     scale: Annotated[Scale, Parameter(help="How to scale.")] = DEFAULT_SCALE
+    by: Annotated[list[str] | None, Parameter(help="Judge each row within its group, such as its vendor's rows.")] = (
+        None
+    )
+    accept: Annotated[
+        Path | None, Parameter(help="Rows that were checked and found fine, not to be flagged again.")
+    ] = None
+
+    @property
+    def inputs(self) -> list[Path]:
+        return [] if self.accept is None else local_paths(self.accept)
 
     def choices(self) -> Choices:
         try:
@@ -172,6 +182,8 @@ class TableOptions(FileOptions):
             weights=weights,
             decimal=self.decimal,
             dates=self.dates,
+            by=split_commas(self.by),
+            accept=self.accept,
         )
 
 

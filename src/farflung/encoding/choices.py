@@ -23,6 +23,8 @@ class PlanParameters:
     weights: Mapping[str, float] | None = None
     decimal: DecimalMark | None = None
     dates: DateOrder | None = None
+    by: str | Sequence[str] | None = None
+    accept: Any = None
 
 
 @dataclass(kw_only=True)
@@ -32,6 +34,9 @@ class Choices(PlanParameters):
     def __post_init__(self) -> None:
         check_choice("scale", self.scale_to_use, SCALES)
         self.spelling = Spelling(decimal=self.decimal, dates=self.dates)
+        for name in ("by", "accept"):
+            if getattr(self, name) is not None and self.scale_to_use != "learned":
+                raise InputError(f'`{name}` needs `scale="learned"`, which is the default')
         if not isinstance(self.weights, Mapping | None):
             raise InputError(f"`weights` must be a dict of columns and their factors; got {self.weights!r}")
         for name, weight in (self.weights or {}).items():

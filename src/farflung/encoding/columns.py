@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -207,6 +207,11 @@ class Category(Column):
         return {_RETYPED[level]: place for level, place in places.items() if level in _RETYPED} | places
 
     @cached_property
+    def _as_written(self) -> pl.Enum:
+        """Finds most cells' places without Python, which counts where there are many levels."""
+        return pl.Enum(self.levels)
+
+    @cached_property
     def _places_by_number(self) -> dict[float | None, int]:
         numbered = ((_as_number(level), place) for level, place in reversed(self._places.items()))
         return {number: place for number, place in numbered if number is not None}
@@ -234,9 +239,21 @@ class Category(Column):
         text = cells.cast(pl.String).fill_null("")
         if len(text) < 100:
             return Read(np.array(list(map(self._place, text.to_list())), np.int64))
-        distinct = text.unique()
-        places = list(map(self._place, distinct.to_list()))
-        return Read(text.replace_strict(distinct, places, return_dtype=pl.Int64).to_numpy())
+        places = text.cast(self._as_written, strict=False).to_physical().cast(pl.Int64)
+        if places.has_nulls():
+            others = text.filter(places.is_null()).unique()
+            respelt = text.replace_strict(
+                others, list(map(self._place, others.to_list())), default=None, return_dtype=pl.Int64
+            )
+            places = places.fill_null(respelt)
+        return Read(places.to_numpy())
+
+    def with_levels(self, cells: pl.Series) -> "Category":
+        """With any new levels among some cells, as if each had been seen once."""
+        written = cells.cast(pl.String).fill_null("").unique(maintain_order=True)
+        unknown = written.filter(written.cast(self._as_written, strict=False).is_null()).to_list()
+        new = {level_of(cell): cell for cell in unknown if self._place(cell) >= len(self.levels)}
+        return replace(self, levels=[*self.levels, *new.values()], counts=[*self.counts, *[1] * len(new)])
 
     def coordinates(self, values: Array, cells: pl.Series) -> Array:
         return self._codes[values]

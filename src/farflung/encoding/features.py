@@ -25,13 +25,17 @@ def feature_values(columns: list[Column], values: list[Array]) -> Array:
     return np.array(parts, np.float64).T.copy()
 
 
-def space_for(columns: list[Column], values: list[Array], weights: dict[str, float], threads: int) -> Space:
+def space_for(
+    columns: list[Column], values: list[Array], weights: dict[str, float], threads: int, census: Array | None = None
+) -> Space:
     """It also tells each category whether it moves on with time."""
     dates = [own for column, own in zip(columns, values, strict=True) if isinstance(column, Date)][:2]
     features = []
     for column, own in zip(columns, values, strict=True):
         weight = weights.get(column.name, 1.0)
-        if isinstance(column, Category):
+        if isinstance(column, Category) and column.role == "group":
+            features.append(Feature(LEVEL, counts=np.array(column.counts), is_key=True))
+        elif isinstance(column, Category):
             latest = latest_level(column.name, list(map(level_of, column.levels[:20])), own, dates)
             column.moves_on = latest is not None
             turnover = 0.0 if column.moves_on else turnover_of(column.levels, own, dates)
@@ -42,4 +46,4 @@ def space_for(columns: list[Column], values: list[Array], weights: dict[str, flo
         else:
             assert isinstance(column, Number)
             features.append(Feature(NUMBER, weight, horizon=horizon_of(column.name, own, dates)))
-    return learn_space(features, feature_values(columns, values), threads)
+    return learn_space(features, feature_values(columns, values), threads, census)

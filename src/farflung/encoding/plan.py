@@ -15,9 +15,10 @@ from farflung._util.checks import warn
 from farflung._util.errors import InputError, rows_from
 from farflung.encoding.choices import Choices
 from farflung.encoding.columns import KINDS, Category, Column, Date, Number, first_bad_cell
-from farflung.encoding.features import feature_values, kinds_of, space_for
+from farflung.encoding.features import feature_values, kinds_of
 from farflung.encoding.learned.layout import AXES, Layout, is_sound
 from farflung.encoding.learned.space import Space
+from farflung.encoding.pardons import Pardons
 from farflung.encoding.roles import Survey, unreadable_note
 from farflung.encoding.summary import summary
 from farflung.io.cells import Names, Spelling, find_name, generated_name, shorten
@@ -50,6 +51,8 @@ class Plan:
     scale: str = "none"
     loose: list[str] = field(default_factory=list)  # columns that the training JSON left out at times, or had lists in
     space: Space | None = None  # under the learned scale
+    pardons: Pardons | None = None
+    accepted: dict[str, list[str]] = field(default_factory=dict)  # the pardoned rows' cells, for fitting again
 
     @staticmethod
     def as_they_are(names: list[str]) -> "Plan":
@@ -57,10 +60,8 @@ class Plan:
         return Plan([Number(name, "number", median=math.nan) for name in names])
 
     @staticmethod
-    def make(
-        sample: pl.DataFrame, choices: Choices, rows: int | None = None, comma_separated: bool = False, threads: int = 1
-    ) -> "Plan":
-        """Plan for a table of `rows` rows from some of them."""
+    def make(sample: pl.DataFrame, choices: Choices, rows: int | None = None, comma_separated: bool = False) -> "Plan":
+        """The roles and scales for a table of `rows` rows, from some of them. A learned space is added afterwards."""
         names = sample.columns
 
         def named(given: Any) -> list[str]:
@@ -69,6 +70,8 @@ class Plan:
         wanted, ignored, id, categories = map(named, (choices.columns, choices.ignore, choices.id, choices.categories))
         weights = dict(zip(named(choices.weights), map(float, (choices.weights or {}).values()), strict=True))
         ignored += [name for name, weight in weights.items() if weight == 0]
+        by = named(choices.by)
+        ignored, id = ([name for name in some if name not in by] for some in (ignored, id))
         numbers, has_header = named(choices.numbers), names[1:2] not in ([], [generated_name(1)])
         surveyed = [name for name in names if name not in ignored + id]
         surveys = {name: Survey(sample[name], rows or len(sample), name in numbers) for name in surveyed}
@@ -80,6 +83,7 @@ class Plan:
             if name in wanted + list(weights) and role in ("identifier", "free text"):
                 role = "category" if survey.readings is None else "number"
             roles[name] = role if not wanted or name in wanted or role == "identifier" else "ignored"
+        roles |= dict.fromkeys(by, "group")
 
         columns = {name: Column(name, role) for name, role in roles.items()}
         numeric = sorted(name for name in surveys if roles[name] == "number")
@@ -90,13 +94,15 @@ class Plan:
         for name in numeric:
             column = surveys[name].as_number(choices.scale_to_use, choices.spelling, marks, comma_separated, shared)
             columns[name] = column
-            if "category" in roles.values():
+            if by or "category" in roles.values():
                 values = column.read(sample[name], choices.spelling).values
                 with np.errstate(over="ignore"):
                     signatures += column.coordinates(values, sample[name]).sum(axis=1).round(6)
         for name, survey in surveys.items():
             if roles[name] == "category":
                 columns[name] = survey.as_category(signatures)
+            elif roles[name] == "group":
+                columns[name] = replace(survey.as_category(signatures), role="group")
             elif roles[name] == "date":
                 columns[name] = survey.as_date(choices.spelling)
 
@@ -105,12 +111,8 @@ class Plan:
         by_uniqueness = sorted(identifiers, key=lambda name: (name not in id, -sample[name].n_unique()))
         kept = [c for i, c in enumerate(columns.values()) if c.role != "empty" or c.name != generated_name(i)]
         plan = Plan(kept, weights, next(iter(by_uniqueness), None), choices.scale_to_use)
-        if not plan.compared:
+        if all(column.role == "group" for column in plan.compared):
             raise InputError(f"no column can be compared ({'; '.join(plan.lines())}). Name some with `columns`")
-        if plan.scale == "learned":
-            del surveys
-            read = [column.read(sample[column.name], choices.spelling).values for column in plan.compared]
-            plan.space = space_for(plan.compared, read, weights, threads)
         return plan
 
     @cached_property
@@ -181,7 +183,11 @@ class Plan:
         with np.errstate(over="ignore"), rows_from(first_row):
             read = self.read(frame, spelling, first_row, strict)
             if self.space is not None:
-                return self.space.points(feature_values(self.compared, [values for values, _ in read]), threads)
+                features = feature_values(self.compared, [values for values, _ in read])
+                points = self.space.points(features, threads)
+                if self.pardons is not None:
+                    self.pardons.move(self.space, features, points)
+                return points
             rows, edges = np.empty((len(frame), self.width)), self.edges.tolist()
             for column, (values, cells), start, stop in zip(self.compared, read, edges, edges[1:], strict=False):
                 coordinates, weight = column.coordinates(values, cells), self.weights.get(column.name)
@@ -190,7 +196,8 @@ class Plan:
 
     def lines(self) -> list[str]:
         """A line for each role, and for what was learned."""
-        return summary(self.columns, self.weights, self.space, [self.names[owner] for owner in self.owners])
+        lines = summary(self.columns, self.weights, self.space, [self.names[owner] for owner in self.owners])
+        return lines if self.pardons is None else [*lines, f"accepted rows: {len(self.pardons.leads):,}"]
 
     def __str__(self) -> str:
         return "\n".join(self.lines())
@@ -206,6 +213,8 @@ class Plan:
             "ignore": [column.name for column in self.columns if column.role == "ignored"],
             "id": self.id,
             "categories": [column.name for column in self.columns if isinstance(column, Category)],
+            "by": [column.name for column in self.columns if column.role == "group"],
+            "accept": {name: [cell or None for cell in cells] for name, cells in self.accepted.items()},
             "numbers": [column.name for column in numbers],
             "scale": self.scale,
             "weights": dict(self.weights),
@@ -216,13 +225,14 @@ class Plan:
         return Choices(**{name: value for name, value in options.items() if value})
 
     def to_json(self) -> dict[str, Any]:
-        columns = [{"kind": column.kind, **asdict(column)} for column in self.columns]
-        plain = asdict(replace(self, columns=[], space=None))
-        return {name: value for name, value in plain.items() if name != "space"} | {"columns": columns}
+        columns = [{"kind": c.kind} | {part.name: getattr(c, part.name) for part in fields(c)} for c in self.columns]
+        plain = asdict(replace(self, columns=[], space=None, pardons=None))
+        return {name: value for name, value in plain.items() if name not in ("space", "pardons")} | {"columns": columns}
 
     def arrays(self) -> dict[str, Array]:
         """The rest of the plan, which is too large for JSON."""
-        return {} if self.space is None else self.space.layout._asdict()
+        pardons = {} if self.pardons is None else self.pardons.arrays()
+        return ({} if self.space is None else self.space.layout._asdict()) | pardons
 
     @staticmethod
     def from_json(saved: dict[str, Any], arrays: dict[str, Array]) -> "Plan":
@@ -236,6 +246,10 @@ class Plan:
             kinds = [kind for column in plan.compared for kind in kinds_of(column)]
             if not is_sound(layout) or layout.features["kind"].tolist() != kinds:
                 raise ValueError("its learned space does not hold together")
+            if plan.accepted:
+                plan.pardons = Pardons(**{part.name: arrays[part.name] for part in fields(Pardons)})
+                if not plan.pardons.fits(plan.space):
+                    raise ValueError("its accepted rows do not fit its learned space")
         return plan
 
 

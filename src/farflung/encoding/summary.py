@@ -8,7 +8,7 @@ from farflung.encoding.columns import Category, Column, level_of
 from farflung.encoding.learned.space import Space
 from farflung.io.cells import shorten
 
-_COMPARED_ROLES = ("number", "category", "date", "constant")
+_COMPARED_ROLES = ("group", "number", "category", "date", "constant")
 _OTHER_ROLES = ("identifier", "free text", "empty", "ignored")
 _SHORTEST_RUN = 6
 _OFTEN = 0.01
@@ -47,7 +47,7 @@ def _learned(columns: list[Column], space: Space, owners: list[str]) -> dict[str
     }
     moving = [name for name, future in zip(names, features["future"], strict=True) if future[1] > future[0]]
     for column in columns:
-        if isinstance(column, Category):
+        if isinstance(column, Category) and column.role != "group":
             missing = (
                 count for level, count in zip(column.levels[:100], column.counts, strict=False) if not level_of(level)
             )

@@ -207,6 +207,16 @@ class Source:
                 report(start, len(rows))
         return rows
 
+    def map(self, job: Callable[[pl.DataFrame, int], Any], loose: list[str]) -> Iterator[Any]:
+        """`job(cells, first row)` for each batch, in order. JSON may lack `loose` columns."""
+        return (job(cells, start) for start, cells, _ in self.batches(loose))
+
+    def only(self, rows: Array) -> "Source":
+        """Some rows, given in rising order, as a table in memory that is read as this one is."""
+        part = Source(cells := self.take(rows))
+        part._kept = [Rows(0, cells, next(iter(self.batches())).traits)]
+        return part
+
     def take(self, rows: Array, names: list[str] | None = None) -> pl.DataFrame:
         """The cells of some rows, given in rising order, in all columns or the named ones."""
         pieces = []

@@ -29,6 +29,17 @@ def _defused(text: pl.Series) -> pl.Series:
     return ("'" + text).zip_with((risky & ~text.str.contains(_HARMLESS)).fill_null(False), text).alias(text.name)
 
 
+def rearmed(frame: pl.DataFrame) -> pl.DataFrame:
+    """A table that was written here, without the apostrophes that kept its text from running."""
+
+    def bare(text: pl.Series) -> pl.Series:
+        rest = text.str.strip_prefix("'")
+        return rest.zip_with((_defused(rest) == text).fill_null(False), text)
+
+    columns = (bare(column) if column.dtype == pl.String else column for column in frame.get_columns())
+    return pl.DataFrame([c.alias(name) for c, name in zip(columns, bare(pl.Series(frame.columns)), strict=True)])
+
+
 def csv_bytes(frame: pl.DataFrame, header: bool, separator: str = ",") -> bytes:
     safe = pl.DataFrame([_defused(column) if column.dtype == pl.String else column for column in frame.get_columns()])
     names = pl.DataFrame([_defused(pl.Series(frame.columns))]).transpose() if header else pl.DataFrame()

@@ -1,21 +1,28 @@
 """From a table to the numbers that methods work on. Every job starts here, on one machine and on a cluster."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
 import polars as pl
 
 from farflung._util.arrays import Array
 from farflung._util.checks import require_two_rows
-from farflung._util.errors import InputError
+from farflung._util.errors import InputError, within
 from farflung._util.threads import thread_count
 from farflung.encoding.choices import Choices
+from farflung.encoding.columns import Category
+from farflung.encoding.features import feature_values, space_for
 from farflung.encoding.plan import Plan, as_names
 from farflung.io.cells import Spelling
 from farflung.io.source import Encode, Sample, Source
+from farflung.jobs.accept import pardons_for, reviewed_rows
+from farflung.jobs.census import census, counted
 from farflung.methods import method_named
 from farflung.methods.base import Method
+from farflung.methods.knn import KNN
 
 Numbers = TypeVar("Numbers", covariant=True)
 
@@ -26,6 +33,8 @@ class Table(Protocol[Numbers]):
     def sample(self) -> Sample: ...
 
     def numbers(self, encode: Encode, width: int) -> Numbers: ...
+
+    def map(self, job: Callable[[pl.DataFrame, int], Any], loose: list[str]) -> Iterator[Any]: ...
 
     def take(self, rows: Array, names: list[str] | None = None) -> pl.DataFrame:
         """The cells of some rows, given in rising order, in all columns or the named ones."""
@@ -38,13 +47,50 @@ def chosen_method(name: str, **settings: Any) -> Method:
     return kind(**settings)
 
 
-def plan_for(sample: Sample, choices: Choices, threads: int) -> Plan:
+def _values(plan: Plan, cells: pl.DataFrame, spelling: Spelling) -> list[Array]:
+    """With zeros for a column that the cells lack."""
+    return [
+        column.read(cells[column.name], spelling).values if column.name in cells else np.zeros(len(cells))
+        for column in plan.compared
+    ]
+
+
+def _knowing(plan: Plan, cells: pl.DataFrame) -> Plan:
+    """The plan, with the levels of some more rows among its categories'."""
+    columns = [
+        column.with_levels(cells[column.name]) if isinstance(column, Category) and column.name in cells else column
+        for column in plan.columns
+    ]
+    return replace(plan, columns=columns)
+
+
+def _with_space(plan: Plan, table: Table[object], sample: Sample, choices: Choices, method: Method) -> Plan:
+    keys, spelling, members = [c.name for c in plan.columns if c.role == "group"], choices.spelling, None
+    accepted = pl.DataFrame() if choices.accept is None else reviewed_rows(choices.accept, plan)
+    plan = _knowing(plan, accepted)
+    if keys and len(sample.cells) < sample.n_rows:
+        counts = census(table.map(partial(counted, plan.compared, spelling), plan.names), keys)
+        plan = _knowing(plan, counts[keys])
+        members = feature_values(plan.compared, _values(plan, counts, spelling))
+        del counts
+    values = _values(plan, sample.cells, spelling)
+    plan.space = space_for(plan.compared, values, plan.weights, thread_count(method.n_jobs), members)
+    if len(accepted):
+        with within("`accept`"):
+            own = feature_values(plan.compared, [own for own, _ in plan.read(accepted, spelling)])
+        plan.pardons = pardons_for(plan.space, own, feature_values(plan.compared, values), method.for_plan(True))
+        plan.accepted = accepted.cast(pl.String).fill_null("").to_dict(as_series=False)
+    return plan
+
+
+def plan_for(table: Table[object], sample: Sample, choices: Choices, method: Method) -> Plan:
+    """`method` has the threads, and a say in where accepted rows go."""
     require_two_rows(sample.n_rows)
     choices = replace(choices, categories=[*as_names(choices.categories), *sample.traits.categories])
-    plan = Plan.make(sample.cells, choices, sample.n_rows, sample.traits.comma_separated, threads)
+    plan = Plan.make(sample.cells, choices, sample.n_rows, sample.traits.comma_separated)
     if sample.traits.may_lack_columns:
         plan.loose = [name for name in plan.names if _is_loose(sample.cells[name])]
-    return plan
+    return _with_space(plan, table, sample, choices, method) if plan.scale == "learned" else plan
 
 
 def _is_loose(cells: pl.Series) -> bool:
@@ -57,8 +103,8 @@ def _encode(plan: Plan, spelling: Spelling, threads: int, cells: pl.DataFrame, s
 
 def prepare(table: Table[Numbers], choices: Choices, *methods: Method) -> tuple[Plan, Numbers, list[Method]]:
     """The table's plan, its rows as numbers, and the methods as they should run on those."""
-    threads = thread_count(methods[0].n_jobs if methods else None)
-    plan = plan_for(table.sample(), choices, threads)
-    threads = threads if isinstance(table, Source) else 1  # a cluster runs a task on each core
+    first = methods[0] if methods else KNN()
+    plan = plan_for(table, table.sample(), choices, first)
+    threads = thread_count(first.n_jobs) if isinstance(table, Source) else 1  # a cluster runs a task on each core
     numbers = table.numbers(partial(_encode, plan, choices.spelling, threads), plan.width)
     return plan, numbers, [method.for_plan(bool(plan.weights) or plan.space is not None) for method in methods]

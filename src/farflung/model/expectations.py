@@ -8,8 +8,9 @@ import polars as pl
 from farflung._util.arrays import Array
 from farflung.encoding.columns import Category, Date, level_of, show_level, show_time
 from farflung.encoding.learned.blame import Culprit
+from farflung.encoding.learned.groups import members_of
 from farflung.encoding.learned.kernel import CAP
-from farflung.encoding.learned.layout import CLOCK, FOREST, FORMULA, INSTANT, LEVEL, LOGARITHMIC, NUMBER, RARITY
+from farflung.encoding.learned.layout import CLOCK, FOREST, FORMULA, INSTANT, LEVEL, LOGARITHMIC, NONE, NUMBER, RARITY
 from farflung.encoding.plan import Plan
 from farflung.io.cells import shorten
 
@@ -75,6 +76,21 @@ class Wording:
             return " to ".join(dict.fromkeys(self.roughly(feature, end) for end in self._range_without(feature, own)))
         return ", ".join(shown) + " or others" * (count > len(shown))
 
+    def _in_group(self, row: int, feature: int) -> str:
+        """The usual values of the other rows in a row's group, if a number is judged there and it has any."""
+        if self.layout.features[feature]["spans"] == NONE:
+            return ""
+        members, own = members_of(self.layout, feature, self.values[row]), self.values[row, feature]
+        others = np.delete(members, np.flatnonzero(np.isclose(np.abs(members), abs(own), rtol=1e-5, atol=0))[:1])
+        if not len(others):
+            return ""
+        ends = others[[len(others) // 20, -1 - len(others) // 20]]
+        ends = ends if not ends[0] <= own <= ends[1] else others[[len(others) // 4, -1 - len(others) // 4]]
+        column = self.plan.compared[self.plan.owners[feature]]
+        keys = (self.cells[self.plan.owners[key]][row] for key in np.flatnonzero(self.layout.features["is_key"]))
+        whom = ", ".join(shorten(str(cell).strip()) if level_of(cell) else "a blank" for cell in keys)
+        return " to ".join(dict.fromkeys(column.show(float(f"{end:.4g}")) for end in ends)) + f" for {whom}"
+
     def fault(self, row: int, culprit: Culprit) -> tuple[str, str]:
         """A cell, and what was expected."""
         feature, own = culprit.feature, self.own(row, culprit.feature)
@@ -89,7 +105,7 @@ class Wording:
             return own, f"it is {'rarely' if self.layout.features[feature]['has_blanks'] else 'never'} blank"
         if isinstance(column, Category) and culprit.check == RARITY and own != "missing":
             own += " (rare)" if value < len(column.levels) else f" ({column.unseen})"
-        return own, f"usually {self._usually(feature, value)}"
+        return own, f"usually {self._in_group(row, feature) or self._usually(feature, value)}"
 
     def gap(self, feature: int, point: Array, points: Array) -> float:
         """How far a row's plain coordinates for a feature lie from the middle of some others'."""
@@ -99,9 +115,12 @@ class Wording:
             np.linalg.norm(point[axes] - np.sort(points[:, axes], axis=0)[len(points) // 2]) / record["weight"]
         )
 
-    def among(self, feature: int, points: Array) -> float:
+    def among(self, feature: int, points: Array, row: int) -> float:
         """The middle value of some rows, read back from their coordinates. NaN if the cap hides it."""
         record = self.layout.features[feature]
+        if record["spans"] != NONE:  # they are in their own groups' units, so the row's group stands in for them
+            members = members_of(self.layout, feature, self.values[row])
+            return float(members[len(members) // 2] if len(members) else record["usual"][1])
         own = points[:, record["axis"] :][:, : record["width"]] / record["weight"]
         if self.kinds[feature] == LEVEL:
             codes = self.layout.codes[record["codes"] :][: record["common"] * record["width"]]

@@ -104,7 +104,7 @@ def _faults(wording: Wording, culprits: list[Culprit], number: int, row: Array, 
     if not any(culprit.is_decisive for culprit in culprits):
         shares[np.isnan(wording.values[number])] = 0
         for feature in _leading(shares)[: MOST_CULPRITS - len(clauses)]:
-            own, usual = wording.own(number, feature), wording.among(feature, peers)
+            own, usual = wording.own(number, feature), wording.among(feature, peers, number)
             is_slight = bool(clauses) and wording.gap(feature, row, peers) < _LEAST_GAP
             if not is_slight and not math.isnan(usual) and (theirs := wording.roughly(feature, usual)) != own:
                 expected = f"{'mostly' if wording.kinds[feature] == LEVEL else 'about'} {theirs} in rows like it"
@@ -131,7 +131,8 @@ def explain(
             column.read(own, spelling or Spelling()).values for column, own in zip(plan.compared, compared, strict=True)
         ]
         values = feature_values(plan.compared, read)
-        wording, culprits = Wording(plan, compared, values), blame(plan.space, values)
+        is_excused = None if plan.pardons is None else plan.pardons.excused(values)
+        wording, culprits = Wording(plan, compared, values), blame(plan.space, values, is_excused)
     named = iter(names(np.concatenate([some[:_NAMED_NEIGHBORS] for some in peers])) if names else [])
     reasons = []
     for number, (row, some) in enumerate(zip(rows, peers, strict=True)):

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from farflung.encoding.choices import Choices
+from farflung.encoding.features import space_for
 from farflung.encoding.plan import Plan
 from farflung.methods import METHODS
 from farflung.methods.knn import KNN
@@ -13,7 +14,10 @@ from farflung.model.model import Model
 
 
 def warm_up() -> None:
-    Plan.make(pl.DataFrame(dict.fromkeys("ab", np.sin(np.arange(200)))), Choices())  # related, so that trees are grown
+    # Related columns and groups, so that every kernel of the learned space runs.
+    related = pl.DataFrame(dict.fromkeys("ab", np.sin(np.arange(200))) | {"group": np.arange(200) % 2})
+    plan = Plan.make(related, Choices(by="group"))
+    space_for(plan.compared, [values for values, _ in plan.read(related)], {}, 1)
     rows = np.random.default_rng(0).normal(size=(5000, 2))
     searcher = KNN(metric="cosine").index(rows)
     KNN().ranking(searcher)

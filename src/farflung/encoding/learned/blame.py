@@ -50,9 +50,7 @@ class _State(NamedTuple):
 def _state(space: Space, notes: Notes, is_named: Array) -> _State:
     features = space.layout.features
     surprises = np.fmax(notes.surprises, 0) * ~is_named[:, :, None]
-    plain = np.where(features["measure"], notes.measured[:, :, 1], notes.measured[:, :, 0])
-    plain = np.fmin(np.fmax(np.abs(plain), 0), CAP) * (features["kind"] == NUMBER) * ~is_named
-    plain[(surprises[:, :, HIGH] < _QUIET) & (surprises[:, :, LOW] < _QUIET) & (features["tells_time"] != 0)] = 0
+    plain = np.fmin(np.fmax(np.abs(notes.measured[:, :, 2]), 0), CAP) * (features["kind"] == NUMBER) * ~is_named
     for place in np.flatnonzero(is_named.any(axis=0)).tolist():  # what follows from a named cell is no fault of its own
         for check, targets in zip((FORMULA, FOREST), space.targets_of(place), strict=True):
             surprises[np.flatnonzero(is_named[:, place])[:, None], targets, check] = 0
@@ -77,8 +75,7 @@ def _suspicion(space: Space, state: _State) -> Array:
 def _repairs(space: Space, notes: Notes) -> Array:
     """Three values to try in each cell: the formula's, the forest's, and the usual one."""
     features = space.layout.features
-    usual = np.broadcast_to(features["usual"][:, 1], notes.expected.shape[:2])  # level 0 is the commonest
-    repairs = np.dstack([notes.expected, usual])
+    repairs = notes.expected.copy()
     repairs[:, :, 1][(features["kind"] == LEVEL) & (repairs[:, :, 1] >= features["common"])] = np.nan
     return repairs
 
@@ -109,7 +106,7 @@ def _next_culprits(space: Space, values: Array, is_named: Array) -> Iterator[tup
     """For the rows that have one: the row, the cell, and whether it is only mildly odd. The cell is put right."""
     notes = space.inspect(values)[0]
     state = _state(space, notes, is_named)
-    suspicion = np.where(is_named, 0, _suspicion(space, state))
+    suspicion = np.where(is_named | (space.layout.features["is_key"] != 0), 0, _suspicion(space, state))
     suspects = np.argsort(-suspicion, axis=1, kind="stable")[:, :_MOST_SUSPECTS]
     at = np.arange(len(values))[:, None], suspects
     alone = np.maximum(state.surprises[:, :, _OWN_CHECKS].max(axis=2), state.plain)[at]
@@ -136,9 +133,9 @@ def _next_culprits(space: Space, values: Array, is_named: Array) -> Iterator[tup
             yield row, Culprit(feature, check, expected, inputs, relief), suspicion[row, feature] < EDGE
 
 
-def _blame_some(space: Space, values: Array) -> list[list[Culprit]]:
+def _blame_some(space: Space, values: Array, is_named: Array) -> list[list[Culprit]]:
     culprits: list[list[Culprit]] = [[] for _ in values]
-    rows, is_named = np.arange(len(values)), np.zeros(values.shape, bool)
+    rows = np.arange(len(values))
     for _ in range(MOST_CULPRITS):
         going_on = []
         for place, culprit, is_mild in _next_culprits(space, values, is_named):
@@ -153,11 +150,9 @@ def _blame_some(space: Space, values: Array) -> list[list[Culprit]]:
     return culprits
 
 
-def blame(space: Space, values: Array) -> list[list[Culprit]]:
+def blame(space: Space, values: Array, is_excused: Array | None = None) -> list[list[Culprit]]:
     """For each row, the cells to put right, the worst first. There are none where no cell is odd by itself."""
+    is_excused = np.zeros(values.shape, bool) if is_excused is None else is_excused
     step = 1 + _CELLS_AT_ONCE // (_MOST_SUSPECTS * values.shape[1])
-    return [
-        some
-        for start in range(0, len(values), step)
-        for some in _blame_some(space, values[start : start + step].copy())
-    ]
+    parts = (slice(start, start + step) for start in range(0, len(values), step))
+    return [some for part in parts for some in _blame_some(space, values[part].copy(), is_excused[part].copy())]

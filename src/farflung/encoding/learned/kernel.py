@@ -32,6 +32,7 @@ from farflung.encoding.learned.layout import (
     Layout,
     Record,
 )
+from farflung.encoding.learned.within import from_group_scale, group_of, mixed, to_group_scale, within_group
 
 CAP = 5.0  # of a plain coordinate
 
@@ -53,8 +54,8 @@ class Notes(NamedTuple):
     """What the kernel finds out about each cell. With room for one row only, that row is scratch space."""
 
     surprises: Array  # by row, feature and check; NaN where a check has nothing to say
-    expected: Array  # by row and feature: the value by the formula, and by the forest; NaN if there is none
-    measured: Array  # by row, feature and measure
+    expected: Array  # by row and feature: the value by the formula, by the forest (or NaN), and the usual one
+    measured: Array  # by row, feature and measure, and last as its own checks see it
     ranks: Array  # by row and feature; a level stands for itself
     is_new: Array  # by row and feature: whether the value is unlike any that a forest was grown on
     hashes: Array
@@ -65,21 +66,14 @@ class Notes(NamedTuple):
 def room_for_notes(rows: int, features: int) -> Notes:
     return Notes(
         surprises=np.empty((rows, features, CHECKS)),
-        expected=np.empty((rows, features, 2)),
-        measured=np.empty((rows, features, 2)),
+        expected=np.empty((rows, features, 3)),
+        measured=np.empty((rows, features, 3)),
         ranks=np.empty((rows, features), np.float32),
         is_new=np.empty((rows, features), bool),
         hashes=np.empty(rows, np.uint64),
         inputs=np.empty(FOREST_INPUTS + 1 + TREES, np.float32),
         leaves=np.empty(TREES, np.uint32),
     )
-
-
-@inline
-def mixed(bits: np.uint64) -> np.uint64:
-    bits = (bits ^ bits >> np.uint64(31)) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ bits >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
-    return bits ^ bits >> np.uint64(32)
 
 
 @inline
@@ -92,6 +86,22 @@ def _measured(feature: Record, value: float, measure: int) -> float:
     if measure == LOGARITHMIC:
         gap = math.asinh(value / feature["knee"]) - feature["centre"][measure]
     return min(max(gap / feature["unit"][measure], -_FARTHEST), _FARTHEST)
+
+
+@inline
+def _value_at(feature: Record, measured: float, measure: int) -> float:
+    value = feature["centre"][measure] + measured * feature["unit"][measure]
+    return math.sinh(value) * feature["knee"] if measure == LOGARITHMIC else value
+
+
+@inline
+def _standing(layout: Layout, feature: Record, group: int, value: float) -> tuple[float, float]:
+    """How far a number lies from what is usual in its column, or in its group, and what is usual there."""
+    if feature["spans"] == NONE:
+        value = feature["future"][2] if feature["future"][0] < value <= feature["future"][1] else value
+        return _measured(feature, value, feature["measure"]), feature["usual"][1]
+    own, centre = within_group(layout, feature, group, to_group_scale(feature, value))
+    return own, from_group_scale(feature, centre)
 
 
 @inline
@@ -111,12 +121,13 @@ def _nearest_mark(marks: Array, feature: Record, value: float, by_rank: bool) ->
 
 
 @inline
-def _check_alone(layout: Layout, place: int, value: float, notes: Notes, slot: int) -> int:
+def _check_alone(layout: Layout, place: int, value: float, group: int, notes: Notes, slot: int) -> int:
     """The checks that need no other cell. Return the number of the cell's mark."""
     feature, deviations, measured = layout.features[place], notes.surprises[slot, place], notes.measured[slot, place]
     for check in range(CHECKS):
         deviations[check] = np.nan
-    notes.expected[slot, place, 0] = notes.expected[slot, place, 1] = measured[0] = measured[1] = np.nan
+    notes.expected[slot, place, 0] = notes.expected[slot, place, 1] = measured[0] = measured[1] = measured[2] = np.nan
+    notes.expected[slot, place, 2] = feature["usual"][1]  # level 0 is the commonest
     notes.ranks[slot, place], notes.is_new[slot, place] = UNKNOWN, False
     if math.isnan(value):
         deviations[RARITY] = feature["blank_rarity"]
@@ -131,12 +142,10 @@ def _check_alone(layout: Layout, place: int, value: float, notes: Notes, slot: i
 
     for measure in (LINEAR, LOGARITHMIC):
         measured[measure] = _measured(feature, value, measure)
-    own, small = measured[feature["measure"]], measured[LOGARITHMIC]
-    if feature["future"][0] < value <= feature["future"][1]:
-        own = _measured(feature, feature["future"][2], feature["measure"])
-    deviations[HIGH], deviations[LOW] = max(own, 0.0), max(-own, 0.0)
-    if feature["is_positive"]:
-        deviations[SMALL] = max(-small, 0.0) * feature["unit"][LOGARITHMIC]
+    measured[2], notes.expected[slot, place, 2] = _standing(layout, feature, group, value)
+    deviations[HIGH], deviations[LOW] = max(measured[2], 0.0), max(-measured[2], 0.0)
+    if feature["is_positive"] and (feature["spans"] == NONE or value <= 0):  # a group knows sizes alone
+        deviations[SMALL] = max(-measured[LOGARITHMIC], 0.0) * feature["unit"][LOGARITHMIC]
     number = _nearest_mark(layout.marks, feature, value, False)
     mark = layout.marks[number]
     has_mark = abs(value - mark["value"]) <= 1e-7 * abs(value) + feature["noise"]  # it may have been a float32
@@ -167,8 +176,7 @@ def _check_formula(layout: Layout, place: int, notes: Notes, slot: int) -> None:
             predicted += formula["terms"][variant, term] * notes.measured[slot, formula["inputs"][term], measure]
     gap = notes.measured[slot, place, measure] - predicted
     notes.surprises[slot, place, FORMULA] = abs(gap) * formula["trust"][variant]
-    value = feature["centre"][measure] + predicted * feature["unit"][measure]
-    notes.expected[slot, place, 0] = math.sinh(value) * feature["knee"] if measure == LOGARITHMIC else value
+    notes.expected[slot, place, 0] = _value_at(feature, predicted, measure)
 
 
 @inline
@@ -229,7 +237,7 @@ def _check_forest(layout: Layout, place: int, notes: Notes, slot: int, is_later:
 
 
 @inline
-def _place_plainly(layout: Layout, place: int, value: float, notes: Notes, slot: int, point: Array) -> None:
+def _place_plainly(layout: Layout, place: int, value: float, group: int, notes: Notes, slot: int, point: Array) -> None:
     feature = layout.features[place]
     axis, weight = feature["axis"], feature["weight"]
     if feature["kind"] == LEVEL:
@@ -238,14 +246,12 @@ def _place_plainly(layout: Layout, place: int, value: float, notes: Notes, slot:
             code = feature["codes"] + level * feature["width"] + step
             point[axis + step] = layout.codes[code] * weight if 0 <= level < feature["common"] else 0.0
         return
-    measured = notes.measured[slot, place, feature["measure"]]
+    measured = notes.measured[slot, place, 2]
     if math.isnan(value):  # a blank takes the place that the rest of its row suggests, which sets it apart from nothing
         value = notes.expected[slot, place, 0]
         value = notes.expected[slot, place, 1] if math.isnan(value) else value
+        measured = 0.0 if math.isnan(value) else _standing(layout, feature, group, value)[0]
         value = feature["usual"][1] if math.isnan(value) else value
-        measured = _measured(feature, value, feature["measure"])
-    elif feature["future"][0] < value <= feature["future"][1]:
-        measured = _measured(feature, feature["future"][2], feature["measure"])
     if feature["kind"] == NUMBER:
         point[axis] = min(max(measured, -CAP), CAP) * weight + 0.0
     elif feature["kind"] == CLOCK:
@@ -259,9 +265,9 @@ def place_rows(layout: Layout, values: Array, notes: Notes, points: Array) -> No
     gain = max(len(features) / _NARROW, 1.0) ** 0.4
     for row in range(len(values)):
         slot, point = min(row, len(notes.hashes) - 1), points[row]
-        digest, is_later = np.uint64(0), False
+        digest, is_later, group = np.uint64(0), False, group_of(layout, values[row]) if len(layout.keys) else NONE
         for place in range(len(features)):
-            mark = _check_alone(layout, place, values[row, place], notes, slot)
+            mark = _check_alone(layout, place, values[row, place], group, notes, slot)
             is_later |= features[place]["tells_time"] != 0 and notes.is_new[slot, place]
             if features[place]["is_hashed"]:  # a sum, which the order of the columns does not change
                 digest += mixed(np.uint64(mark + 1) + (np.uint64(features[place]["size"]) << np.uint64(32)))
@@ -276,7 +282,7 @@ def place_rows(layout: Layout, values: Array, notes: Notes, points: Array) -> No
                 _check_formula(layout, place, notes, slot)
             if feature["forest"] != NONE:
                 _check_forest(layout, place, notes, slot, is_later)
-            _place_plainly(layout, place, values[row, place], notes, slot, point)
+            _place_plainly(layout, place, values[row, place], group, notes, slot, point)
             worst, axis = 0.0, 0
             for check in range(CHECKS):
                 surprises[check] = feature["tails"][check, 0] + feature["tails"][check, 1] * surprises[check]

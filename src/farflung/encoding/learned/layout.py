@@ -54,6 +54,10 @@ FEATURE = np.dtype(
         ("codes", np.int32),  # where the plain coordinates of its common levels start
         ("common", np.int32),  # the number of those levels
         ("is_hashed", np.int32),  # whether it helps to choose a row's fold
+        ("is_key", np.int32),  # whether it says which group a row is in
+        ("spans", np.int32),  # where its groups' spans start, if it is judged within groups; or NONE
+        ("in_group", np.float64, 3),  # there: the knee of the logarithm of its size (0 if linear), a centre and a unit
+        ("pooled", np.float64, 2),  # the usual spread within a group, and that between groups
         ("formula", np.int32),  # or NONE
         ("forest", np.int32),  # or NONE
     ]
@@ -78,7 +82,7 @@ FOREST_ROOTS = np.dtype(
         ("orders", np.int32, FOREST_INPUTS),  # for a category, where its levels' places start, a run for each fold
         ("ordered", np.int32, FOREST_INPUTS),  # the length of a run
         ("roots", np.int32, (FOLDS, TREES)),
-        ("slack", np.float64),  # added to the leaves' spread, since a few rows may agree by chance
+        ("slack", np.float64),  # added to the leaves' spread, as a few rows may agree by chance; or a level's misses
     ]
 )
 
@@ -99,9 +103,12 @@ class Layout(NamedTuple):
     forests: Array = np.empty(0, FOREST_ROOTS)
     orders: Array = np.empty(0, np.float32)
     nodes: Array = np.empty(0, NODE)
+    keys: Array = np.empty(0, np.uint64)  # of the groups, rising
+    spans: Array = np.empty(0, np.int64)  # for each number, where each group's members start, and where they end
+    members: Array = np.empty(0, np.float32)  # some of each group's values, measured, and rising
 
 
-_TYPES = Layout(FEATURE, MARK, np.float64, FORMULA_TERMS, FOREST_ROOTS, np.float32, NODE)  # type: ignore[arg-type]
+_TYPES = FEATURE, MARK, np.float64, FORMULA_TERMS, FOREST_ROOTS, np.float32, NODE, np.uint64, np.int64, np.float32
 
 
 def _within(values: Array, low: float | Array, high: float | Array) -> bool:
@@ -115,7 +122,7 @@ def is_sound(layout: Layout) -> bool:
     parts = [array[name] if name else array for array in layout for name in array.dtype.names or [""]]
     if not len(layout.features) or not all(np.isfinite(part).all() for part in parts):
         return False
-    features, marks, codes, formulas, forests, orders, nodes = layout
+    features, marks, codes, formulas, forests, orders, nodes, keys, spans, members = layout
     kinds, widths, numbers = features["kind"], features["width"].astype(np.int64), np.arange(len(nodes))
     fixed_widths = np.select([kinds == NUMBER, kinds == INSTANT, kinds == CLOCK], [1, 0, 2], widths)
     is_leaf = nodes["input"] == LEAF
@@ -131,6 +138,8 @@ def is_sound(layout: Layout) -> bool:
         and _within(features["formula"], NONE, len(formulas) - 1)
         and _within(features["forest"], NONE, len(forests) - 1)
         and all(_within(relations["inputs"], NONE, len(features) - 1) for relations in (formulas, forests))
+        and _within(features["spans"], NONE, max(len(spans) - len(keys) - 1, NONE))
+        and _within(spans, np.append(0, spans[:-1])[: len(spans)], len(members))
         and _within(forests["ordered"], 0, len(orders) // FOLDS)
         and _within(forests["orders"], 0, len(orders) - FOLDS * forests["ordered"])
         and _within(forests["roots"], 0, len(nodes) - 1)

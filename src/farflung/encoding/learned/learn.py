@@ -7,6 +7,7 @@ from farflung._util.threads import in_chunks
 from farflung.encoding.learned.candidates import candidates
 from farflung.encoding.learned.forests import Forest, Pupils, learn_forest, with_forests
 from farflung.encoding.learned.formulas import learn_formula
+from farflung.encoding.learned.groups import with_groups
 from farflung.encoding.learned.kernel import Notes
 from farflung.encoding.learned.layout import (
     FOLDS,
@@ -70,6 +71,7 @@ def _is_skilled(layout: Layout, notes: Notes, target: int, forest: Forest) -> bo
     if feature["kind"] == LEVEL:
         own = np.minimum(own, feature["common"])
         error, plain_error = np.mean(own != expected), 1 - np.bincount(own.astype(np.int64)).max() / len(own)
+        forest.record["slack"] = error
     else:
         marks = layout.marks[feature["start"] :][: feature["size"]]
         error = np.abs(own - marks["rank"][np.searchsorted(marks["value"], expected)]).mean(dtype=np.float64)
@@ -101,9 +103,14 @@ def _with_forests(layout: Layout, values: Array, sources: dict[int, Array], thre
     return with_forests(layout, skilled)
 
 
-def learn_space(features: list[Feature], values: Array, threads: int) -> Space:
-    """`values` has a column for each feature, with NaN for a blank number and a level's place for a category."""
+def learn_space(features: list[Feature], values: Array, threads: int, census: Array | None = None) -> Space:
+    """`values` has a column for each feature, with NaN for a blank number and a level's place for a category.
+
+    If they are only a sample, the `census` has some rows of every group.
+    """
     layout = learn_features(features, values)
+    if layout.features["is_key"].any():
+        layout = with_groups(layout, values if census is None else census)
     rows, values = len(values), _some_rows(values)
     notes = Space(layout).inspect(values, threads)[0]
     order = np.argsort(notes.hashes, kind="stable")
@@ -111,14 +118,22 @@ def learn_space(features: list[Feature], values: Array, threads: int) -> Space:
 
     found = candidates(layout.features, notes.ranks, threads)
     best_first = sorted(range(len(found)), key=lambda target: -found[target][0])
-    sources = {target: found[target][1] for target in best_first if len(found[target][1])}
+    sources = {
+        target: found[target][1] for target in best_first if len(found[target][1]) and not features[target].is_key
+    }
+    for target in [target for target in sources if layout.features["spans"][target] != NONE]:  # its group is known
+        sources[target] = sources[target][layout.features["is_key"][sources[target]] == 0]
+    sources = {target: some for target, some in sources.items() if len(some)}
     layout = _with_forests(_with_formulas(layout, notes, sources), values, sources, threads)
 
     del notes
     deviations = Space(layout).inspect(values, threads)[0].surprises
     for place, (record, feature) in enumerate(zip(layout.features, features, strict=True)):
+        misses = (
+            layout.forests["slack"][record["forest"]] if feature.kind == LEVEL and record["forest"] != NONE else None
+        )
         for check in (HIGH, LOW, SMALL, FORMULA, FOREST):
-            record["tails"][check] = tail_of(deviations[:, place, check], check, feature.kind)
+            record["tails"][check] = tail_of(deviations[:, place, check], check, misses)
         record["tails"][RARITY] = tail_of_rarity(rows)
         if feature.kind != LEVEL and not record["unit"][LINEAR]:
             record["tails"][[HIGH, LOW]] = CONSTANT_TAIL

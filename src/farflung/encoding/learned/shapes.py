@@ -44,6 +44,7 @@ class Feature(NamedTuple):
     horizon: float | None = None  # if a number moves on with time, how far it may go
     latest: int | None = None  # if a category does, the level that stands in for later ones
     turnover: float = 0.0  # the share of a category's later rows whose level the earlier ones did not have
+    is_key: bool = False  # it says which group a row is in, and is not judged itself
 
 
 def quantiles(ordered: Array, *shares: float) -> Array:
@@ -158,7 +159,7 @@ def _learn_levels(record: Record, counts: Array, turnover: float) -> tuple[Array
 def learn_features(features: list[Feature], values: Array) -> Layout:
     """A space without relations, in which surprises are still bare deviations."""
     records = np.zeros(len(features), FEATURE)
-    records["formula"] = records["forest"] = NONE
+    records["formula"] = records["forest"] = records["spans"] = NONE
     records["tails"][:, :, 1] = records["is_hashed"] = 1
     most_marks = min(_MOST_MARKS, max(_MOST_NAMES, _MARKS_IN_ALL // len(features)))
     marks, codes = [], []
@@ -168,7 +169,9 @@ def learn_features(features: list[Feature], values: Array) -> Layout:
         if feature.kind == LEVEL:
             assert feature.counts is not None
             own_marks, own_codes = _learn_levels(record, feature.counts, feature.turnover)
-            record["future"][2] = feature.latest or 0
+            record["future"][2], record["is_key"] = feature.latest or 0, feature.is_key
+            if feature.is_key:
+                own_marks["rarity"], own_codes, record["width"], record["common"] = 0, own_codes[:0], 0, 0
         else:
             record["width"] = _WIDTHS[feature.kind]
             own_marks, own_codes = _learn_number(record, feature, values[:, place].copy(), most_marks), np.empty(0)

@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from farflung._util.arrays import Array
-from farflung.encoding.learned.layout import EDGE, FOREST, FORMULA, HIGH, LEVEL, LOW, SMALL
+from farflung.encoding.learned.layout import EDGE, FOREST, FORMULA, HIGH, LOW, SMALL
 
 # The tail is measured below the highest few deviations, which may well be the errors that are looked for.
 _FEW, _FEW_SHARE = 8, 0.003
@@ -18,7 +18,7 @@ _FLOORS = {HIGH: 0.3, LOW: 0.3, SMALL: 0.45, FORMULA: 0.03, FOREST: 0.5}
 
 # A formula's errors have heavier tails than the fit sees, and a forest's are bounded, for a level most of all.
 _TRUST = {HIGH: 1.0, LOW: 1.0, SMALL: 1.1, FORMULA: 0.72, FOREST: 1.1}
-_LEVEL_TRUST = 1.55
+_LEVEL_TRUST = (0.03, 0.2), (1.55, 0.95)  # shares of misses, and the trust at each
 
 CONSTANT_TAIL = 0.0, 1.5
 _USUAL_ROWS = 2000
@@ -37,8 +37,11 @@ def _without_a_far_group(ordered: Array, floor: float) -> Array:
     return ordered[: start + gaps[0] + 1] if len(gaps) else ordered
 
 
-def tail_of(deviations: Array, check: int, kind: int) -> tuple[float, float]:
-    """The offset and the slope of the line that gives the tail the z-scores of a normal distribution."""
+def tail_of(deviations: Array, check: int, misses: float | None = None) -> tuple[float, float]:
+    """The offset and the slope of the line that gives the tail the z-scores of a normal distribution.
+
+    `misses` is how often a forest gets a level wrong. One that often does is sure only by chance.
+    """
     floor, ordered = _FLOORS[check], np.sort(deviations[~np.isnan(deviations)])
     if not len(ordered):
         return 0.0, 0.0
@@ -52,7 +55,7 @@ def tail_of(deviations: Array, check: int, kind: int) -> tuple[float, float]:
     low, high = ordered[int(body * count)], ordered[-1 - few]
     low_z, high_z = _z(1 - body), _z((few + 0.5) / count)
     step = max(0.7 * (high - low) / (high_z - low_z) + 0.3 * high / high_z, floor)
-    trust = _LEVEL_TRUST if kind == LEVEL else _TRUST[check]
+    trust = _TRUST[check] if misses is None else float(np.interp(misses, *_LEVEL_TRUST))
     return trust * (min(high_z, high / step) - high / step), trust / step
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from farflung._util.arrays import Array
 from farflung._util.jit import inline, kernel
-from farflung.encoding.learned.kernel import mixed
 from farflung.encoding.learned.layout import LEAF, UNKNOWN, Record
+from farflung.encoding.learned.within import mixed
 
 DEEPEST = 48
 _LEAST_GAIN = 2.503  # rows' worth of the node's variance; a split that gains less is as good as chance

@@ -1,0 +1,109 @@
+"""Rows that someone has checked and accepted, and the rows like them, are placed among ordinary rows.
+
+A row is *like* an accepted one if it has nearly the same value in each cell that made that one odd. Those cells get
+the coordinates of an ordinary row nearby, so whatever else is odd about it stays odd.
+"""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from farflung._util.arrays import Array, ranges
+from farflung.encoding.learned.layout import AXES
+from farflung.encoding.learned.space import Space
+
+ANY = 1e308  # as a bound
+_BLANK = -0.99 * ANY
+_SLACK = np.array([1.05, 1.2, 1.0])  # by axis: a relation's surprise varies a little with the rest of the row
+_NEAR = 1.5  # spreads
+_PAIRED_CELLS = 1 << 22
+
+
+def comparable(values: Array) -> Array:
+    """With a blank as a value of its own."""
+    return np.where(np.isnan(values), _BLANK, np.clip(values, 0.9 * -ANY, 0.9 * ANY))
+
+
+@dataclass(eq=False)
+class Pardons:
+    """Each array has a row for each accepted row."""
+
+    values: Array  # by feature
+    lows: Array  # a like row's values lie between these; -ANY and ANY where a feature does not matter
+    highs: Array
+    leads: Array  # a feature that does matter
+    points: Array
+    anchors: Array  # the coordinates of an ordinary row near it
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pardons) and all(map(np.array_equal, self.arrays().values(), other.arrays().values()))
+
+    def arrays(self) -> dict[str, Array]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def fits(self, space: Space) -> bool:
+        count, features = len(self.leads), len(space.layout.features)
+        shapes = [(count, features)] * 3 + [(count,)] + [(count, space.width)] * 2
+        return (
+            [array.shape for array in self.arrays().values()] == shapes
+            and all(array.dtype.kind in "if" and np.isfinite(array).all() for array in self.arrays().values())
+            and bool(np.isin(self.leads, np.arange(features)).all())
+        )
+
+    @cached_property
+    def _by_lead(self) -> list[tuple[int, Array, Array, Array]]:
+        """For each leading feature, its accepted rows by rising low bound, those bounds, and the highest so far."""
+        found = []
+        for lead in np.unique(self.leads).astype(np.int64).tolist():
+            some = np.flatnonzero(self.leads == lead)
+            some = some[np.argsort(self.lows[some, lead], kind="stable")]
+            found.append((lead, some, self.lows[some, lead], np.maximum.accumulate(self.highs[some, lead])))
+        return found
+
+    def matches(self, values: Array) -> tuple[Array, Array]:
+        """The rows that are like an accepted one, and which one: the one with the most equal cells."""
+        values, pairs = comparable(values), [np.empty((3, 0), np.int64)]
+        for lead, some, lows, reach in self._by_lead:
+            starts, stops = reach.searchsorted(values[:, lead]), lows.searchsorted(values[:, lead], "right")
+            rows = np.flatnonzero(stops > starts)
+            pieces = 1 + int((stops - starts)[rows].sum()) * values.shape[1] // _PAIRED_CELLS
+            for piece in np.array_split(rows, pieces) if len(rows) else ():
+                row, accepted = np.repeat(piece, (stops - starts)[piece]), some[ranges(starts[piece], stops[piece])]
+                is_like = ((self.lows[accepted] <= values[row]) & (values[row] <= self.highs[accepted])).all(axis=1)
+                row, accepted = row[is_like], accepted[is_like]
+                pairs.append(
+                    _best([row, accepted, np.isclose(values[row], self.values[accepted], 1e-7, 0).sum(axis=1)])
+                )
+        rows, accepted, _ = _best(np.hstack(pairs))
+        return rows, accepted
+
+    def excused(self, values: Array) -> Array:
+        """Which cells an accepted row answers for."""
+        is_excused, (rows, accepted) = np.zeros(values.shape, bool), self.matches(values)
+        is_excused[rows] = self.highs[accepted] < ANY
+        return is_excused
+
+    def move(self, space: Space, values: Array, points: Array) -> None:
+        rows, accepted = self.matches(values)
+        if not len(rows):
+            return
+        own, theirs, anchors = points[rows], self.points[accepted], self.anchors[accepted]
+        matters, same = self.highs[accepted] < ANY, self.values[accepted]
+        alike = space.points(np.where(matters, np.where(same == _BLANK, np.nan, same), values[rows]))
+        plain, axes = slice(-len(AXES)), slice(-len(AXES), None)
+        # Giving a row the accepted cells takes out their small differences, but may break a relation by itself.
+        beyond = np.minimum(own[:, axes], alike[:, axes]) ** 2 - (_SLACK * theirs[:, axes]) ** 2
+        # The other cells take the step only near the accepted row. Elsewhere it would lead off the table's shape.
+        gaps = alike[:, plain] - theirs[:, plain]
+        staying = np.minimum(np.sqrt((gaps**2).sum(axis=1, keepdims=True)) / _NEAR, 1)
+        staying = staying * ~np.repeat(matters, space.layout.features["width"], axis=1)
+        points[rows, plain] = (anchors[:, plain] + gaps) * (1 - staying) + alike[:, plain] * staying
+        points[rows, axes] = anchors[:, axes] + np.sqrt(np.maximum(beyond, 0))
+
+
+def _best(pairs: Array | list[Array]) -> Array:
+    """Of (row, accepted row, equal cells), one for each row."""
+    pairs = np.asarray(pairs)
+    pairs = pairs[:, np.lexsort((pairs[1], -pairs[2], pairs[0]))]
+    return pairs[:, np.diff(pairs[0], prepend=-1) != 0]

@@ -1,0 +1,99 @@
+"""From a table of reviewed rows to a plan's pardons."""
+
+import os
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from farflung._util.arrays import Array, evenly_spaced
+from farflung._util.checks import noted
+from farflung._util.errors import InputError, TooLargeError, within
+from farflung.encoding.learned.blame import blame
+from farflung.encoding.learned.layout import CLOCK, EDGE, HIGH, INSTANT, LEVEL, LINEAR, LOW, RARITY, SMALL
+from farflung.encoding.learned.space import Space
+from farflung.encoding.pardons import ANY, Pardons, comparable
+from farflung.encoding.plan import Plan
+from farflung.io.batch import Reading
+from farflung.io.cells import find_name, shorten, tidy_text
+from farflung.io.folders import parts_at
+from farflung.io.source import Source, joined
+from farflung.io.write import rearmed
+from farflung.methods.base import Method, nearest_rows
+from farflung.methods.knn import KNN
+
+MOST_ROWS = 100_000
+
+_SAMPLE_ROWS = 4000
+_ORDINARY = 1 / 3  # the share of the sample that anchors are drawn from
+_LIKE = 0.25  # how far a like number may lie: of its size, and of its distance from the middle
+_HOURS = 1.0
+_LEAST_GAP = 0.9  # in spreads, from the anchor, for a mildly odd cell to matter
+
+
+def reviewed_rows(table: Any, plan: Plan) -> pl.DataFrame:
+    """The cells that a plan compares. Where a `review` column holds verdicts, only of the rows marked fine."""
+    is_file = isinstance(table, str | os.PathLike)
+    with within(os.fspath(table) if is_file else "`accept`"):
+        source = Source(parts_at(table, Reading(expected=plan.names))) if is_file else Source.in_memory(table)
+        cells = joined([batch.cells for batch in source.batches(plan.loose)])
+        cells = rearmed(cells) if is_file else cells
+        own = [column.name for column in plan.columns]
+        names = (find_name(name, cells.columns) for name in ("review_2", "review"))
+        if (name := next((name for name in names if name and not find_name(name, own)), None)) is not None:
+            verdicts = tidy_text(cells[name])
+            if len(odd := verdicts.filter(~verdicts.is_in(["fine", "problem"]))):
+                raise InputError(f"column {name!r} has {shorten(odd[0])!r}, where 'fine' or 'problem' is expected")
+            cells = cells.filter((verdicts == "fine").fill_null(False))
+        if len(cells) > MOST_ROWS:
+            raise TooLargeError(f"it has {len(cells):,} rows, and the limit is {MOST_ROWS:,}")
+        return pl.DataFrame([own.alias(name) for name, own in zip(plan.names, plan.select(cells), strict=True)])
+
+
+def _anchors(space: Space, sample: Array, points: Array, method: Method) -> Array:
+    """For each point, the nearest of the sample's rows that both their distances and the method find ordinary."""
+    sample = space.points(sample[evenly_spaced(len(sample), _SAMPLE_ROWS)])
+    knn, ranks = KNN(min(20, len(sample) - 1), n_jobs=method.n_jobs), np.zeros(len(sample))
+    with noted(quietly=True):  # the real fit will make the same remarks
+        for judge in [knn] if isinstance(method, KNN) else [knn, method]:
+            scores = judge.learn(judge.index(sample)).scores
+            assert scores is not None
+            ranks = np.maximum(ranks, np.sort(scores).searchsorted(scores))
+    ordinary = sample[np.argsort(ranks, kind="stable")[: max(2, int(_ORDINARY * len(sample)))]]
+    return ordinary[[rows[0] for rows in nearest_rows(knn.index(ordinary), 1, points)]]
+
+
+def _odd_features(space: Space, values: Array, gaps: Array) -> tuple[Array, Array]:
+    """Which cells make each row odd or say what it is odd for, and the first of them. `gaps` are by coordinate."""
+    features = space.layout.features
+    sums = np.column_stack([np.zeros(len(gaps)), (gaps**2).cumsum(axis=1)])
+    gaps = np.sqrt(np.maximum(sums[:, features["axis"] + features["width"]] - sums[:, features["axis"]], 0))
+    matters: Any = (space.inspect(values)[0].surprises[:, :, [HIGH, LOW, SMALL, RARITY]] > EDGE).any(axis=2)
+    matters[:, features["is_key"] != 0] = True
+    leads = gaps.argmax(axis=1)
+    for row, culprits in enumerate(blame(space, values)):
+        for culprit in culprits:
+            matters[row, [culprit.feature, *(i for i in culprit.inputs[:2] if not features["tells_time"][i])]] = True
+        if not any(culprit.is_decisive for culprit in culprits):
+            matters[row] |= gaps[row] >= min(_LEAST_GAP, gaps[row].max())
+        leads[row] = culprits[0].feature if culprits else leads[row]
+    return matters, leads
+
+
+def pardons_for(space: Space, values: Array, sample: Array, method: Method) -> Pardons:
+    """From the accepted rows and a sample of the table, each as a value for each feature."""
+    features, points = space.layout.features, space.points(values)
+    anchors = _anchors(space, sample, points, method)
+    matters, leads = _odd_features(space, values, points - anchors)
+    known = comparable(values)
+    with np.errstate(over="ignore"):
+        from_middle = np.maximum(np.abs(known - features["usual"][:, 1]), features["unit"][:, LINEAR])
+    kinds = features["kind"]
+    room = np.select(
+        [np.isnan(values) | (kinds == LEVEL) | (features["other_rarity"] != 0), kinds == CLOCK, kinds == INSTANT],
+        [0, _HOURS, features["unit"][:, LINEAR]],
+        _LIKE * np.minimum(np.abs(known), np.minimum(from_middle, 0.1 * ANY)),
+    )
+    return Pardons(
+        known, np.where(matters, known - room, -ANY), np.where(matters, known + room, ANY), leads, points, anchors
+    )
