@@ -1,7 +1,8 @@
 """Rows that someone has checked and accepted, and the rows like them, are placed among ordinary rows.
 
-A row is *like* an accepted one if it has nearly the same value in each cell that made that one odd. Those cells get
-the coordinates of an ordinary row nearby, so whatever else is odd about it stays odd.
+A row is *like* an accepted one if it has nearly the same value in each cell that made that one odd, and, if
+none of those was odd enough alone, is near it in the others too. The odd cells get the coordinates
+of an ordinary row nearby, so whatever else is odd about it stays odd.
 """
 
 from dataclasses import dataclass, fields
@@ -32,7 +33,8 @@ class Pardons:
     values: Array  # by feature
     lows: Array  # a like row's values lie between these; -ANY and ANY where a feature does not matter
     highs: Array
-    leads: Array  # a feature that does matter
+    is_odd: Array  # the cells that made it odd, or say what it was odd for
+    leads: Array  # one of those
     points: Array
     anchors: Array  # the coordinates of an ordinary row near it
 
@@ -44,10 +46,10 @@ class Pardons:
 
     def fits(self, space: Space) -> bool:
         count, features = len(self.leads), len(space.layout.features)
-        shapes = [(count, features)] * 3 + [(count,)] + [(count, space.width)] * 2
+        shapes = [(count, features)] * 4 + [(count,)] + [(count, space.width)] * 2
         return (
             [array.shape for array in self.arrays().values()] == shapes
-            and all(array.dtype.kind in "if" and np.isfinite(array).all() for array in self.arrays().values())
+            and all(array.dtype.kind in "bif" and np.isfinite(array).all() for array in self.arrays().values())
             and bool(np.isin(self.leads, np.arange(features)).all())
         )
 
@@ -81,7 +83,7 @@ class Pardons:
     def excused(self, values: Array) -> Array:
         """Which cells an accepted row answers for."""
         is_excused, (rows, accepted) = np.zeros(values.shape, bool), self.matches(values)
-        is_excused[rows] = self.highs[accepted] < ANY
+        is_excused[rows] = self.is_odd[accepted]
         return is_excused
 
     def move(self, space: Space, values: Array, points: Array) -> None:
@@ -89,7 +91,7 @@ class Pardons:
         if not len(rows):
             return
         own, theirs, anchors = points[rows], self.points[accepted], self.anchors[accepted]
-        matters, same = self.highs[accepted] < ANY, self.values[accepted]
+        matters, same = self.is_odd[accepted].astype(bool), self.values[accepted]
         alike = space.points(np.where(matters, np.where(same == _BLANK, np.nan, same), values[rows]))
         plain, axes = slice(-len(AXES)), slice(-len(AXES), None)
         # Giving a row the accepted cells takes out their small differences, but may break a relation by itself.

@@ -1,6 +1,7 @@
 """From a table of reviewed rows to a plan's pardons."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,41 +51,49 @@ def reviewed_rows(table: Any, plan: Plan) -> pl.DataFrame:
         return pl.DataFrame([own.alias(name) for name, own in zip(plan.names, plan.select(cells), strict=True)])
 
 
-def _anchors(space: Space, sample: Array, points: Array, method: Method) -> Array:
-    """For each point, the nearest of the sample's rows that both their distances and the method find ordinary."""
-    sample = space.points(sample[evenly_spaced(len(sample), _SAMPLE_ROWS)])
+def _by_oddness(sample: Array, method: Method) -> Array:
+    """The sample's rows, from those that both their distances and the method find the most ordinary."""
     knn, ranks = KNN(min(20, len(sample) - 1), n_jobs=method.n_jobs), np.zeros(len(sample))
     with noted(quietly=True):  # the real fit will make the same remarks
         for judge in [knn] if isinstance(method, KNN) else [knn, method]:
             scores = judge.learn(judge.index(sample)).scores
             assert scores is not None
             ranks = np.maximum(ranks, np.sort(scores).searchsorted(scores))
-    ordinary = sample[np.argsort(ranks, kind="stable")[: max(2, int(_ORDINARY * len(sample)))]]
-    return ordinary[[rows[0] for rows in nearest_rows(knn.index(ordinary), 1, points)]]
+    return np.argsort(ranks, kind="stable")
 
 
-def _odd_features(space: Space, values: Array, gaps: Array) -> tuple[Array, Array]:
-    """Which cells make each row odd or say what it is odd for, and the first of them. `gaps` are by coordinate."""
+def _anchors(ordered: Array, points: Array) -> Array:
+    """For each point, the nearest of the most ordinary rows."""
+    ordinary = ordered[: max(2, int(_ORDINARY * len(ordered)))]
+    return ordinary[[rows[0] for rows in nearest_rows(KNN().index(ordinary), 1, points)]]
+
+
+def _odd_features(space: Space, values: Array, gaps: Array) -> tuple[Array, Array, Array]:
+    """Which cells make each row odd or say what it is odd for, the first of them, and which rows are only mildly odd."""
     features = space.layout.features
     sums = np.column_stack([np.zeros(len(gaps)), (gaps**2).cumsum(axis=1)])
     gaps = np.sqrt(np.maximum(sums[:, features["axis"] + features["width"]] - sums[:, features["axis"]], 0))
     matters: Any = (space.inspect(values)[0].surprises[:, :, [HIGH, LOW, SMALL, RARITY]] > EDGE).any(axis=2)
     matters[:, features["is_key"] != 0] = True
-    leads = gaps.argmax(axis=1)
+    leads, is_mild = gaps.argmax(axis=1), np.zeros(len(values), bool)
     for row, culprits in enumerate(blame(space, values)):
         for culprit in culprits:
             matters[row, [culprit.feature, *(i for i in culprit.inputs[:2] if not features["tells_time"][i])]] = True
         if not any(culprit.is_decisive for culprit in culprits):
+            is_mild[row] = True
             matters[row] |= gaps[row] >= min(_LEAST_GAP, gaps[row].max())
         leads[row] = culprits[0].feature if culprits else leads[row]
-    return matters, leads
+    return matters, leads, is_mild
 
 
 def pardons_for(space: Space, values: Array, sample: Array, method: Method) -> Pardons:
     """From the accepted rows and a sample of the table, each as a value for each feature."""
     features, points = space.layout.features, space.points(values)
-    anchors = _anchors(space, sample, points, method)
-    matters, leads = _odd_features(space, values, points - anchors)
+    sample = sample[evenly_spaced(len(sample), _SAMPLE_ROWS)]
+    sampled = space.points(sample)
+    order = _by_oddness(sampled, method)
+    anchors = _anchors(sampled[order], points)
+    is_odd, leads, is_mild = _odd_features(space, values, points - anchors)
     known = comparable(values)
     with np.errstate(over="ignore"):
         from_middle = np.maximum(np.abs(known - features["usual"][:, 1]), features["unit"][:, LINEAR])
@@ -94,6 +103,9 @@ def pardons_for(space: Space, values: Array, sample: Array, method: Method) -> P
         [0, _HOURS, features["unit"][:, LINEAR]],
         _LIKE * np.minimum(np.abs(known), np.minimum(from_middle, 0.1 * ANY)),
     )
-    return Pardons(
-        known, np.where(matters, known - room, -ANY), np.where(matters, known + room, ANY), leads, points, anchors
-    )
+    is_beside = is_mild[:, None] & ~is_odd & (features["width"] > 0) & (features["tells_time"] == 0)
+    room = np.where(is_beside & (room > 0) & (kinds != CLOCK), features["unit"][:, LINEAR], room)
+    lows, highs = (np.where(is_odd | is_beside, known + side * room, side * ANY) for side in (-1, 1))
+    pardons = Pardons(known, lows, highs, is_odd, leads, points, anchors)
+    staying = order[~np.isin(order, pardons.matches(sample)[0])]  # an anchor must not be moved itself
+    return replace(pardons, anchors=_anchors(sampled[staying], points)) if len(staying) > 1 else pardons
