@@ -11,7 +11,7 @@ from farflung._util.arrays import Array, evenly_spaced
 from farflung._util.checks import noted
 from farflung._util.errors import InputError, TooLargeError, within
 from farflung.encoding.learned.blame import blame
-from farflung.encoding.learned.layout import CLOCK, EDGE, HIGH, INSTANT, LEVEL, LINEAR, LOW, RARITY, SMALL
+from farflung.encoding.learned.layout import CLOCK, EDGE, HIGH, INSTANT, LEVEL, LINEAR, LOGARITHMIC, LOW, RARITY, SMALL
 from farflung.encoding.learned.space import Space
 from farflung.encoding.pardons import ANY, Pardons, comparable
 from farflung.encoding.plan import Plan
@@ -28,6 +28,8 @@ MOST_ROWS = 100_000
 _SAMPLE_ROWS = 4000
 _ORDINARY = 1 / 3  # the share of the sample that anchors are drawn from
 _LIKE = 0.25  # how far a like number may lie: of its size, and of its distance from the middle
+_BROAD = 0.02  # of the sample
+_BESIDE = 0.5  # spreads, in the other cells of a mildly odd row
 _HOURS = 1.0
 _LEAST_GAP = 0.9  # in spreads, from the anchor, for a mildly odd cell to matter
 
@@ -69,7 +71,7 @@ def _anchors(ordered: Array, points: Array) -> Array:
 
 
 def _odd_features(space: Space, values: Array, gaps: Array) -> tuple[Array, Array, Array]:
-    """Which cells make each row odd or say what it is odd for, the first of them, and which rows are only mildly odd."""
+    """Which cells make each row odd or say what it is odd for, the first of them, and which rows are mildly odd."""
     features = space.layout.features
     sums = np.column_stack([np.zeros(len(gaps)), (gaps**2).cumsum(axis=1)])
     gaps = np.sqrt(np.maximum(sums[:, features["axis"] + features["width"]] - sums[:, features["axis"]], 0))
@@ -90,7 +92,7 @@ def pardons_for(space: Space, values: Array, sample: Array, method: Method) -> P
     """From the accepted rows and a sample of the table, each as a value for each feature."""
     features, points = space.layout.features, space.points(values)
     sample = sample[evenly_spaced(len(sample), _SAMPLE_ROWS)]
-    sampled = space.points(sample)
+    sampled, most = space.points(sample), max(20, _BROAD * len(sample))
     order = _by_oddness(sampled, method)
     anchors = _anchors(sampled[order], points)
     is_odd, leads, is_mild = _odd_features(space, values, points - anchors)
@@ -103,9 +105,21 @@ def pardons_for(space: Space, values: Array, sample: Array, method: Method) -> P
         [0, _HOURS, features["unit"][:, LINEAR]],
         _LIKE * np.minimum(np.abs(known), np.minimum(from_middle, 0.1 * ANY)),
     )
-    is_beside = is_mild[:, None] & ~is_odd & (features["width"] > 0) & (features["tells_time"] == 0)
-    room = np.where(is_beside & (room > 0) & (kinds != CLOCK), features["unit"][:, LINEAR], room)
-    lows, highs = (np.where(is_odd | is_beside, known + side * room, side * ANY) for side in (-1, 1))
-    pardons = Pardons(known, lows, highs, is_odd, leads, points, anchors)
+
+    by_factors = np.hypot(known / 2, features["knee"] / 2) * np.minimum(features["unit"][:, LOGARITHMIC], 1)
+    spreads = np.minimum(
+        np.where(features["measure"] == LOGARITHMIC, 2 * by_factors, features["unit"][:, LINEAR]), 0.1 * ANY
+    )
+
+    def pardons_with(is_mild: Array) -> Pardons:
+        is_beside = is_mild[:, None] & ~is_odd & (features["width"] > 0) & (features["tells_time"] == 0)
+        reach = np.where(is_beside & (room > 0) & (kinds != CLOCK), _BESIDE * spreads, room)
+        lows, highs = (np.where(is_odd | is_beside, known + side * reach, side * ANY) for side in (-1, 1))
+        return Pardons(known, lows, highs, is_odd, leads, points, anchors)
+
+    # Cells that many rows share were not what made a row odd.
+    pardons = pardons_with(is_mild)
+    while (is_broad := ~is_mild & (np.bincount(pardons.matches(sample)[1], minlength=len(values)) > most)).any():
+        pardons = pardons_with(is_mild := is_mild | is_broad)
     staying = order[~np.isin(order, pardons.matches(sample)[0])]  # an anchor must not be moved itself
     return replace(pardons, anchors=_anchors(sampled[staying], points)) if len(staying) > 1 else pardons

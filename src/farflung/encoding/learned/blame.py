@@ -112,7 +112,8 @@ def _next_culprits(space: Space, values: Array, is_named: Array) -> Iterator[tup
     alone = np.maximum(state.surprises[:, :, _OWN_CHECKS].max(axis=2), state.plain)[at]
     is_odd_alone, is_wild = alone >= _NOTABLE, alone >= _WILD
     repairs = _repairs(space, notes)[at]
-    repairs[suspicion[at] < _NOTABLE] = repairs[~is_odd_alone, _AS_USUAL] = np.nan
+    is_innocent = (suspicion[at] < _NOTABLE) | (np.isnan(values[at]) & ~is_odd_alone)  # a blank contradicts nothing
+    repairs[is_innocent] = repairs[~is_odd_alone, _AS_USUAL] = np.nan
     # Where every repair breaks a relation, as for a new customer, the cell is named and stays as it is.
     excused = np.where(is_odd_alone, state.oddness[:, None] - state.own[at], np.inf)
     left = np.dstack([_oddness_left(space, values, is_named, suspects, repairs), excused])
