@@ -1,4 +1,4 @@
-"""Write two made-up tables of card payments, a few of them odd, into a folder."""
+"""Write made-up tables of card payments, a few of them odd, into a folder."""
 
 import sys
 from pathlib import Path
@@ -23,6 +23,20 @@ def payments(first: int, count: int, random: np.random.Generator) -> pl.DataFram
     )
 
 
+def cards(first_day: int, days: int, random: np.random.Generator) -> pl.DataFrame:
+    """A firm's card payments, 200 a day. Each vendor has its own prices."""
+    prices = {"COFFEE": 5, "TAXI": 25, "BOOKS": 40, "FUEL": 70, "HOTEL": 160, "AIRLINE": 450}
+    vendors = random.choice(list(prices), 200 * days)
+    return pl.DataFrame(
+        {
+            "date": np.datetime64("2026-01-01") + first_day + np.arange(200 * days) // 200,
+            "vendor": vendors,
+            "amount": (np.array([prices[name] for name in vendors]) * random.lognormal(0, 0.25, 200 * days)).round(2),
+            "km": random.gamma(2, 4, 200 * days).round(1),
+        }
+    )
+
+
 def main(folder: Path) -> None:
     random = np.random.default_rng(0)
     history, today = payments(1, 200_000, random), payments(200_001, 8, random)
@@ -31,9 +45,14 @@ def main(folder: Path) -> None:
     history[77_310, "km_from_home"] = 2150.0
     history[150_206, "channel"] = "fax"
     today[2, "amount"], today[2, "tax"] = 1200.0, 240.0
+    spent, spent_today = cards(0, 90, random), cards(90, 1, random)
+    for table, row in ((spent, 17_000), (spent, 17_100), (spent_today, 40)):
+        table[row, "vendor"], table[row, "amount"] = "COFFEE", 150.0
     folder.mkdir(parents=True, exist_ok=True)
     history.write_csv(folder / "payments.csv")
     today.write_csv(folder / "today.csv")
+    spent.write_csv(folder / "cards.csv")
+    spent_today.write_csv(folder / "cards-today.csv")
 
 
 if __name__ == "__main__":
