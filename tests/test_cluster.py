@@ -15,10 +15,10 @@ from numpy.testing import assert_array_equal
 from tables import table
 
 import farflung
-from farflung.cluster import files, solving, top
+from farflung.cluster import files, pieces, solving, top
 from farflung.encoding.choices import Choices
-from farflung.io.folders import files_at
-from farflung.io.formats import Reading
+from farflung.io.batch import Reading
+from farflung.io.folders import parts_at
 from farflung.io.source import Source
 from farflung.jobs.prepare import prepare
 
@@ -175,10 +175,24 @@ def test_python_runs_a_path_on_a_cluster(client, tmp_path):
 
 
 def test_json_that_is_rewritten_for_a_cluster_may_still_lack_columns(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_LARGEST_TEXT", 0)
+    monkeypatch.setattr(pieces, "_LARGEST_WHOLE", 0)
     texts = {"1.jsonl": '{"a": 1.5}\n{"a": 2.5}\n', "2.jsonl": '{"a": 4.5, "b": 0.5}\n{"a": 3.5, "b": 9.5}\n'}
     for name, text in texts.items():
         (tmp_path / name).write_text(text)
-    found = files_at(tmp_path, Reading())
+    found = parts_at(tmp_path, Reading())
     spread, local = (prepare(some, Choices())[0] for some in (files.PartitionedFiles(found, tmp_path), Source(found)))
     assert spread == local and local.loose == ["b"]
+
+
+def test_groups_and_accepted_rows_on_a_cluster(client, tmp_path, monkeypatch):
+    monkeypatch.setattr("farflung.io.source._SAMPLE_ROWS", 1000)
+    random = np.random.default_rng(0)
+    shops = random.integers(300, size=4000)
+    table = pl.DataFrame({"shop": [f"s{shop}" for shop in shops], "amount": random.lognormal(shops % 7, 0.1)})
+    table[[5, 2500], "amount"] = 9e4
+    for number, part in enumerate(table.iter_slices(1500)):
+        part.write_parquet(tmp_path / f"{number}.parquet")
+    options = {"by": "shop", "accept": table[5]}
+    here, there = (farflung.detect(tmp_path, 5, cluster=at, **options) for at in (None, client.scheduler.address))
+    assert here["row"].to_list() == there["row"].to_list() and 2501 in here["row"] and 6 not in here["row"]
+    assert here["score"].to_list() == pytest.approx(there["score"].to_list())

@@ -219,6 +219,20 @@ def test_the_download_has_the_marked_rows_whole_and_as_text(visit, report_of, tm
     assert (expected[0][5], expected[1][1], expected[1][4], expected[2][4]) == ("'=row", "'=1+1", "'=1+1", "-400")
 
 
+def test_fit_accepts_the_download_as_it_is(visit, run, tmp_path):
+    table = payments()
+    table[33, "shop"] = "=fax"
+    table.write_csv(tmp_path / "payments.csv")
+    farflung.detect(tmp_path / "payments.csv", report=tmp_path / "report.html")
+    tab = visit(tmp_path / "report.html")
+    line_of(tab, "P0007").get_by_label("problem").click()
+    line_of(tab, "P0033").get_by_label("fine").click()
+    tab.fill("#remark", '=we have a "fax"; really, yes')
+    assert len(downloaded(tab, tmp_path / "marks.csv")) == 3
+    assert "accepted rows: 1" in run("fit", "payments.csv", "--accept", "marks.csv", "-o", "model").err
+    assert farflung.load(tmp_path / "model").predict(table[[7, 20, 33]]).tolist() == [-1, -1, 1]
+
+
 def test_the_odd_cell_is_drawn_against_its_column_or_the_one_it_contradicts(visit, report):
     tab = visit(report)
 

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from farflung._util.errors import InputError
 from farflung._util.files import PathLike, refuse_overwriting
+from farflung._util.safe_text import without_password
 from farflung.api.notebook import showing_report, with_progress
 from farflung.api.sources import find_in, fit_on, is_path, opened
 from farflung.encoding.choices import split_choices
 from farflung.io.cells import DateOrder, DecimalMark, unique_names
-from farflung.io.source import Source
+from farflung.io.folders import local_paths, title_of
 from farflung.jobs.detect import OWN_COLUMNS
 from farflung.jobs.evaluate import DEFAULT_KS, DEFAULT_METHODS, Evaluation, evaluate_source
 from farflung.jobs.prepare import chosen_method
@@ -22,16 +22,21 @@ if TYPE_CHECKING:
     from farflung.api.detector import Detector
 
 
-def _check_report(report: PathLike | None, source: Source) -> None:
-    refuse_overwriting([report], *(file.content for file in source.files if isinstance(file.content, Path)))
+def _check_report(report: PathLike | None, *tables: Any) -> None:
+    refuse_overwriting(
+        [report], *(path for table in tables if report and is_path(table) for path in local_paths(table))
+    )
 
 
 def _title(table: Any) -> str:
-    return Path(table).name if is_path(table) else "a data frame"
+    return title_of(table) if is_path(table) else "a data frame"
 
 
 def _call(start: str, **arguments: Any) -> str:
-    given = (f", {name}={value!r}" for name, value in arguments.items() if value is not None or name == "random_state")
+    safe = {name: without_password(value) if type(value) is str else value for name, value in arguments.items()}
+    if safe.get("accept") is not None and not is_path(safe["accept"]):
+        safe["accept"] = ...
+    given = (f", {name}={value!r}" for name, value in safe.items() if value is not None or name == "random_state")
     return f"farflung.{start}{''.join(given)})"
 
 
@@ -44,6 +49,7 @@ def detect(
     method: str = "knn",
     report: PathLike | None = None,
     cluster: str | None = None,
+    query: str | None = None,
     sheet: str | None = None,
     separator: str | None = None,
     header: bool | None = None,
@@ -52,7 +58,7 @@ def detect(
     dates: DateOrder | None = None,
     **options: Any,
 ) -> Any:
-    """What `farflung detect` does, for a pandas or polars frame, an array or a path.
+    """What `farflung detect` does, for a pandas or polars frame, an array, a path or a URL.
 
     Parameters
     ----------
@@ -60,8 +66,10 @@ def detect(
         An HTML file to write.
     cluster : str, optional
         "local", or the address of a Dask scheduler. The table must be a path.
+    query : str, optional
+        The SQL to run, if the table is an SQLite or DuckDB file or a database's URL. It can only read.
     sheet : str, optional
-        The sheet of a workbook, or the array of an .npz file.
+        The sheet of a workbook, the array of an .npz file, the file in a zip archive, or the table of a database.
     separator : str, optional
         The character between a file's cells, or "tab" or "space".
     header : bool, optional
@@ -77,13 +85,13 @@ def detect(
         The columns rank, row (counted from 1), score and why, and then the table's own. A pandas frame gives a
         pandas frame that keeps its index, and anything else a polars frame.
     """
-    reading = {"sheet": sheet, "separator": separator, "header": header, "encoding": encoding}
+    reading = {"query": query, "sheet": sheet, "separator": separator, "header": header, "encoding": encoding}
     options |= {"decimal": decimal, "dates": dates}
     choices, settings = split_choices(options)
     detector = chosen_method(method, n_neighbors=n_neighbors, n_outliers=n_outliers, **settings)
     table = table.to_frame() if hasattr(table, "to_frame") and not hasattr(table, "columns") else table
     source, choices = opened(table, choices, **reading)
-    _check_report(report, source)
+    _check_report(report, table, choices.accept)
     findings = find_in(source, choices, detector, cluster)
     given = {"n_outliers": n_outliers, "n_neighbors": n_neighbors, "method": method, "cluster": cluster}
     about = _title(table), _call("detect(table", **given, **reading, **options)
@@ -108,7 +116,10 @@ def fit(
     table: Any,
     method: str = "knn",
     *,
+    last: int | str | None = None,
+    last_by: str | None = None,
     cluster: str | None = None,
+    query: str | None = None,
     sheet: str | None = None,
     separator: str | None = None,
     header: bool | None = None,
@@ -119,16 +130,19 @@ def fit(
 ) -> "Detector":
     """What `farflung fit` does, for a frame, an array or a path. The other parameters are those of `detect`.
 
+    `last` fits on the newest rows alone: a number of them, or a time such as "30d". `last_by` names the column that
+    dates the rows, if there are several.
+
     Returns the method's fitted estimator, which takes mixed tables and gives reasons in their own units. The plan's
     options are among its parameters, so a clone or a refit keeps them.
     """
     from farflung.api.estimators import estimator_of  # scikit-learn is slow to import
 
-    reading = {"sheet": sheet, "separator": separator, "header": header, "encoding": encoding}
+    reading = {"query": query, "sheet": sheet, "separator": separator, "header": header, "encoding": encoding}
     options |= {"decimal": decimal, "dates": dates}
     choices, settings = split_choices(options)
     choices, detector = replace(choices, scale=choices.scale_to_use), chosen_method(method, **settings)
-    model = fit_on(*opened(table, choices, **reading), detector, cluster)
+    model = fit_on(*opened(table, choices, **reading), detector, cluster, last, last_by)
     return estimator_of(model, detector, choices)
 
 
@@ -141,6 +155,7 @@ def evaluate(
     *,
     outlier_value: Any = None,
     report: PathLike | None = None,
+    query: str | None = None,
     sheet: str | None = None,
     separator: str | None = None,
     header: bool | None = None,
@@ -155,11 +170,11 @@ def evaluate(
     means outlier, and by default the rarer of two. `report` is an HTML file to write, with the plots. The other
     parameters are those of `detect`.
     """
-    reading = {"sheet": sheet, "separator": separator, "header": header, "encoding": encoding}
+    reading = {"query": query, "sheet": sheet, "separator": separator, "header": header, "encoding": encoding}
     options |= {"decimal": decimal, "dates": dates}
     choices, settings = split_choices(options)
     source, choices = opened(table, choices, **reading)
-    _check_report(report, source)
+    _check_report(report, table, choices.accept)
     names, ks = np.atleast_1d(methods).tolist(), np.atleast_1d(n_neighbors).tolist()
     if not names or not ks:
         raise InputError("`methods` and `n_neighbors` each need at least one value")

@@ -13,6 +13,7 @@ from farflung.cli.options import (
 )
 from farflung.cli.output import emit
 from farflung.cli.terminal import about, command_line, long_running, say
+from farflung.io.folders import title_of
 from farflung.io.write import output_format
 from farflung.model.reasons import Explained
 
@@ -37,8 +38,8 @@ def detect(
     top
         How many rows to list.
     """
-    check_outputs(output, report, data)
     table = table or TableOptions()
+    check_outputs(output, report, data, *table.inputs)
     detector = (tuning or Tuning()).method(method, n_neighbors=k, n_outliers=top)
     with about(data):
         findings = find_in(table.source(data), table.choices(), detector, cluster)
@@ -47,9 +48,9 @@ def detect(
     if report is not None:
         from farflung.report import write_findings
 
-        write_findings(findings, report, data.name, command_line())
+        write_findings(findings, report, title_of(data), command_line())
     if output is not None and output_format(output) in (".parquet", ".xlsx", ".jsonl", ".ndjson"):
-        result = findings.typed_table()
+        result = findings.typed_table(dates=output_format(output) == ".xlsx")
     id = [result.columns[4 + place] for place, column in enumerate(plan.columns) if column.name == plan.id]
     emit([Explained(result, dict(enumerate(findings.reasons)))], output, ["rank", "row", *id, "score", "why"])
     if tied := findings.top.n_tied:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -15,7 +15,7 @@ from farflung.encoding.levels import level_codes, rows_as_rare
 from farflung.encoding.moving import names_years, pattern_of
 from farflung.io.cells import MISSING, Spelling, shorten, tidy, tidy_text
 from farflung.io.dates import DAY, read_dates, zone_offsets
-from farflung.io.numbers import in_percent, plain_numbers, read_numbers, show_number
+from farflung.io.numbers import SPAN, Readings, in_percent, other_mark, plain_numbers, read_numbers, show_number
 
 # Beyond this many spreads a value counts by its logarithm, or all other rows would tie as its neighbours.
 _WILD = 1e5
@@ -91,6 +91,8 @@ class Number(Column):
     strays: list[str] = field(default_factory=list)  # words that the training table had among its numbers
     is_share: bool = False  # it was written from 0 to 1, so that 25% means 0.25
     is_flag: bool = False  # it was 0 or 1, so that it may also be written in words
+    has_thousands: bool = False  # it was written with thousands marks, so that 5,125 may be a whole number
+    has_other_mark: bool = False  # a few of its numbers were written with the other decimal mark
 
     kind = "number"
 
@@ -109,20 +111,26 @@ class Number(Column):
         decimal, dtype = spelling.decimal or self.decimal, cells.dtype
         if dtype.is_numeric() or dtype == pl.Boolean:
             return plain_numbers(cells), None
-        if dtype == pl.String and decimal == "point":
-            values = plain_numbers(cells)
-            if np.count_nonzero(np.isnan(values)) == cells.null_count():
-                return values, None
+        plain = plain_numbers(cells) if dtype == pl.String else np.full(len(cells), np.nan)
+        if decimal == "point" and np.count_nonzero(np.isnan(plain)) == cells.null_count():
+            return plain, None
         readings = read_numbers(cells, self.unit)
-        other = "comma" if decimal == "point" else "point"
-        if not spelling.decimal and readings.only(other).any() and not readings.only(decimal).any():
-            if readings.is_ambiguous.any():
-                raise ambiguous_number(cells, readings.is_ambiguous)
+        if self.unit == SPAN:  # a bare number is seconds, whatever stands beside it
+            readings = Readings(np.fmax(readings.point, plain), np.fmax(readings.comma, plain), readings.is_blank)
+        if not spelling.decimal and (doubtful := self._doubtful(readings, plain)).any():
+            raise ambiguous_number(cells, doubtful)
         unreadable = readings.is_stray
         if unreadable.any() and self.strays:
             unreadable &= ~cells.cast(pl.String).is_in(self.strays).fill_null(False).to_numpy()
         values = readings.under(decimal)
         return np.where(in_percent(cells), values / 100, values) if self.is_share else values, unreadable
+
+    def _doubtful(self, readings: Readings, plain: Array) -> Array:
+        """The cells that are written as none was in training. Each is judged alone, so its batch does not matter."""
+        foreign = readings.only(other_mark(self.decimal)) & (not self.has_other_mark)
+        if self.has_thousands:
+            return foreign
+        return (foreign & np.isnan(plain)) | readings.as_thousands(self.decimal)  # 5.1 is how any program writes it
 
     def coordinates(self, values: Array, cells: pl.Series) -> Array:
         scaled = (values - self.centre) / self.spread + 0.0
@@ -199,6 +207,11 @@ class Category(Column):
         return {_RETYPED[level]: place for level, place in places.items() if level in _RETYPED} | places
 
     @cached_property
+    def _as_written(self) -> pl.Enum:
+        """Finds most cells' places without Python, which counts where there are many levels."""
+        return pl.Enum(self.levels)
+
+    @cached_property
     def _places_by_number(self) -> dict[float | None, int]:
         numbered = ((_as_number(level), place) for level, place in reversed(self._places.items()))
         return {number: place for number, place in numbered if number is not None}
@@ -226,9 +239,21 @@ class Category(Column):
         text = cells.cast(pl.String).fill_null("")
         if len(text) < 100:
             return Read(np.array(list(map(self._place, text.to_list())), np.int64))
-        distinct = text.unique()
-        places = list(map(self._place, distinct.to_list()))
-        return Read(text.replace_strict(distinct, places, return_dtype=pl.Int64).to_numpy())
+        places = text.cast(self._as_written, strict=False).to_physical().cast(pl.Int64)
+        if places.has_nulls():
+            others = text.filter(places.is_null()).unique()
+            respelt = text.replace_strict(
+                others, list(map(self._place, others.to_list())), default=None, return_dtype=pl.Int64
+            )
+            places = places.fill_null(respelt)
+        return Read(places.to_numpy())
+
+    def with_levels(self, cells: pl.Series) -> "Category":
+        """With any new levels among some cells, as if each had been seen once."""
+        written = cells.cast(pl.String).fill_null("").unique(maintain_order=True)
+        unknown = written.filter(written.cast(self._as_written, strict=False).is_null()).to_list()
+        new = {level_of(cell): cell for cell in unknown if self._place(cell) >= len(self.levels)}
+        return replace(self, levels=[*self.levels, *new.values()], counts=[*self.counts, *[1] * len(new)])
 
     def coordinates(self, values: Array, cells: pl.Series) -> Array:
         return self._codes[values]

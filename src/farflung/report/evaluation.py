@@ -70,7 +70,7 @@ def write_evaluation(evaluation: Evaluation, path: PathLike, title: str, made_by
         title=title,
         made_by=made_by,
         plan_lines=evaluation.plan_lines,
-        notes=[],
+        notes=evaluation.notes,
         evaluation=evaluation,
         best=best,
         bests={column: best_of(table, column) for column in MEASURES} if best else {},

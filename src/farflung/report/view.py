@@ -61,4 +61,5 @@ def view_of(findings: Findings) -> View:
         sample_scores=findings.sample_scores,
         sample_cells=findings.sample_cells,
         n_tied=top.n_tied,
+        notes=findings.notes,
     )
