@@ -12,6 +12,7 @@ from farflung._util.checks import is_on_dask
 from farflung._util.errors import needs_extra
 from farflung._util.files import PathLike
 from farflung.api.judging import drift_of, judged
+from farflung.api.notebook import with_progress
 from farflung.api.parameters import Parameters
 from farflung.api.sources import in_memory
 from farflung.encoding.choices import Choices, split_choices
@@ -28,6 +29,7 @@ def _offset(model: Model) -> float:
     return math.nextafter(-model.learned.cut.lowest_flagged, math.inf)
 
 
+@with_progress
 def _scores(model: Model, X: Any, exact: bool = True) -> Array:
     if not is_on_dask(X):
         return model.scores(X, exact)
@@ -54,7 +56,7 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
         Keyword arguments for the metric.
     n_jobs : int, optional
         The number of threads. The default is all cores.
-    columns, ignore, id, categories, numbers, scale, weights, decimal, dates : optional
+    columns, ignore, id, categories, numbers, scale, weights, decimal, dates, by, accept : optional
         The options of a plan, as in `TableEncoder`. If any is given, the estimator takes mixed tables, and scales
         them. If none is, it takes numbers as they are.
 
@@ -87,6 +89,7 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
     feature_names_in_: Array
     plan_: Plan
 
+    @with_progress
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from a table of shape (n_samples, n_features). `y` is ignored."""
         choices, method = self._settings()
@@ -181,6 +184,7 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
         cells = as_frame(X if model.plan else rows)
         return list(map(str, model.reasons(cells, rows, np.arange(len(rows)))))
 
+    @with_progress
     def judge(self, new: Any, *, top: int | None = None, max_per: str | None = None, **reading: Any) -> Any:
         """What `farflung predict` writes, for a frame, an array or a path.
 

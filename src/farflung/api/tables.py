@@ -9,6 +9,7 @@ import numpy as np
 from farflung._util.errors import InputError
 from farflung._util.files import PathLike, refuse_overwriting
 from farflung._util.safe_text import without_password
+from farflung.api.notebook import showing_report, with_progress
 from farflung.api.sources import find_in, fit_on, is_path, opened
 from farflung.encoding.choices import split_choices
 from farflung.io.cells import DateOrder, DecimalMark, unique_names
@@ -20,8 +21,10 @@ if TYPE_CHECKING:
     from farflung.api.detector import Detector
 
 
-def _check_report(report: PathLike | None, table: Any) -> None:
-    refuse_overwriting([report], *(local_paths(table) if report is not None and is_path(table) else ()))
+def _check_report(report: PathLike | None, *tables: Any) -> None:
+    refuse_overwriting(
+        [report], *(path for table in tables if report and is_path(table) for path in local_paths(table))
+    )
 
 
 def _title(table: Any) -> str:
@@ -30,10 +33,13 @@ def _title(table: Any) -> str:
 
 def _call(start: str, **arguments: Any) -> str:
     safe = {name: without_password(value) if type(value) is str else value for name, value in arguments.items()}
+    if safe.get("accept") is not None and not is_path(safe["accept"]):
+        safe["accept"] = ...
     given = (f", {name}={value!r}" for name, value in safe.items() if value is not None or name == "random_state")
     return f"farflung.{start}{''.join(given)})"
 
 
+@with_progress
 def detect(
     table: Any,
     n_outliers: int = 20,
@@ -88,21 +94,16 @@ def detect(
     detector = chosen_method(method, n_neighbors=n_neighbors, n_outliers=n_outliers, **settings)
     table = table.to_frame() if hasattr(table, "to_frame") and not hasattr(table, "columns") else table
     source, choices = opened(table, choices, **reading)
-    _check_report(report, table)
+    _check_report(report, table, choices.accept)
     findings = find_in(source, choices, detector, cluster, max_per)
+    given = {"n_outliers": n_outliers, "n_neighbors": n_neighbors, "method": method, "cluster": cluster}
+    about = _title(table), _call("detect(table", **given, max_per=max_per, **reading, **options)
     if report is not None:
         from farflung.report import write_findings
 
-        given = {
-            "n_outliers": n_outliers,
-            "n_neighbors": n_neighbors,
-            "method": method,
-            "cluster": cluster,
-            "max_per": max_per,
-        }
-        write_findings(findings, report, _title(table), _call("detect(table", **given, **reading, **options))
+        write_findings(findings, report, *about)
     if not hasattr(table, "iloc"):
-        return findings.table
+        return showing_report(findings.table, findings, *about)
     result, own = table.iloc[findings.top.indices].copy(), findings.own_columns
     result.columns = [
         name if name not in own else new
@@ -110,13 +111,16 @@ def detect(
     ]
     for place, name in enumerate(own):
         result.insert(place, name, findings.table[name].to_numpy())
-    return result
+    return showing_report(result, findings, *about)
 
 
+@with_progress
 def fit(
     table: Any,
     method: str = "knn",
     *,
+    last: int | str | None = None,
+    last_by: str | None = None,
     cluster: str | None = None,
     query: str | None = None,
     sheet: str | None = None,
@@ -129,6 +133,9 @@ def fit(
 ) -> "Detector":
     """What `farflung fit` does, for a frame, an array or a path. The other parameters are those of `detect`.
 
+    `last` fits on the newest rows alone: a number of them, or a time such as "30d". `last_by` names the column that
+    dates the rows, if there are several.
+
     Returns the method's fitted estimator, which takes mixed tables and gives reasons in their own units. The plan's
     options are among its parameters, so a clone or a refit keeps them.
     """
@@ -138,10 +145,11 @@ def fit(
     options |= {"decimal": decimal, "dates": dates}
     choices, settings = split_choices(options)
     choices, detector = replace(choices, scale=choices.scale_to_use), chosen_method(method, **settings)
-    model = fit_on(*opened(table, choices, **reading), detector, cluster)
+    model = fit_on(*opened(table, choices, **reading), detector, cluster, last, last_by)
     return estimator_of(model, detector, choices)
 
 
+@with_progress
 def evaluate(
     table: Any,
     label: Any,
@@ -169,7 +177,7 @@ def evaluate(
     options |= {"decimal": decimal, "dates": dates}
     choices, settings = split_choices(options)
     source, choices = opened(table, choices, **reading)
-    _check_report(report, table)
+    _check_report(report, table, choices.accept)
     names, ks = np.atleast_1d(methods).tolist(), np.atleast_1d(n_neighbors).tolist()
     if not names or not ks:
         raise InputError("`methods` and `n_neighbors` each need at least one value")

@@ -135,7 +135,8 @@ class PartitionedFiles:
         knn, listed = found.knn, found.ranked.only(places)
         self._pass_on_notes()
         with noted(quietly=True):  # the workers have remarked on these rows, under their true numbers
-            sample = plan.encode(self.take(evenly_spaced(len(table), _SCORED_SAMPLE)), choices.spelling)
+            sample_cells = self.take(evenly_spaced(len(table), _SCORED_SAMPLE))
+            sample = plan.encode(sample_cells, choices.spelling)
         known, count = Part(found.known.points, table.metric, 1), knn.k + 1
         around, sampled = table.run(
             *(
@@ -160,6 +161,7 @@ class PartitionedFiles:
             involved.points,
             sample,
             scores,
+            sample_cells,
             choices.spelling,
             stands_for=stands_for,
         )

@@ -15,8 +15,8 @@ from farflung._util.checks import warn
 from farflung._util.errors import InputError
 from farflung._util.files import replacing
 
-_FORMULA = r"^(?:\s*[=+\-@＝＋－＠]|[\t\r])"
-_HARMLESS = r"^\s*(?:[+-]\s*\p{Sc}?[\d\s.,']*(?:[eE][+-]?\d+)?\s*[%\p{Sc}]?|-inf)\s*$"
+FORMULA = r"^(?:\s*[=+\-@＝＋－＠]|[\t\r])"
+HARMLESS = r"^\s*(?:[+-]\s*\p{Sc}?[\d\s.,']*(?:[eE][+-]?\d+)?\s*[%\p{Sc}]?|-inf)\s*$"
 _PARQUET_GROUP = 1 << 17  # rows
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
 _EXCEL_WIDEST = 80  # characters
@@ -24,22 +24,33 @@ _EXCEL_FORMATS = {datetime.datetime: "yyyy-mm-dd hh:mm:ss", datetime.date: "yyyy
 
 
 def _is_risky(text: pl.Series) -> bool:
-    return not text.filter(text.str.contains(_FORMULA)).str.contains(_HARMLESS).all()
+    return not text.filter(text.str.contains(FORMULA)).str.contains(HARMLESS).all()
 
 
-def _defused(text: pl.Series) -> pl.Series:
+def defused(text: pl.Series) -> pl.Series:
     """With an apostrophe before whatever a spreadsheet would run."""
-    if not (risky := text.str.contains(_FORMULA)).any():
+    if not (risky := text.str.contains(FORMULA)).any():
         return text
-    return ("'" + text).zip_with((risky & ~text.str.contains(_HARMLESS)).fill_null(False), text).alias(text.name)
+    return ("'" + text).zip_with((risky & ~text.str.contains(HARMLESS)).fill_null(False), text).alias(text.name)
+
+
+def rearmed(frame: pl.DataFrame) -> pl.DataFrame:
+    """A table that was written here, without the apostrophes that kept its text from running."""
+
+    def bare(text: pl.Series) -> pl.Series:
+        rest = text.str.strip_prefix("'")
+        return rest.zip_with((defused(rest) == text).fill_null(False), text)
+
+    columns = (bare(column) if column.dtype == pl.String else column for column in frame.get_columns())
+    return pl.DataFrame([c.alias(name) for c, name in zip(columns, bare(pl.Series(frame.columns)), strict=True)])
 
 
 def csv_bytes(frame: pl.DataFrame, header: bool, separator: str = ",") -> bytes:
     safe = frame
     if texts := [column for column in frame.get_columns() if column.dtype == pl.String]:
         if _is_risky(pl.concat(texts, rechunk=False)):  # one look at them all, since each call has its price
-            safe = frame.with_columns(map(_defused, texts))
-    names = pl.DataFrame([_defused(pl.Series(frame.columns))]).transpose() if header else pl.DataFrame()
+            safe = frame.with_columns(map(defused, texts))
+    names = pl.DataFrame([defused(pl.Series(frame.columns))]).transpose() if header else pl.DataFrame()
     parts = (part.write_csv(include_header=False, separator=separator) for part in (names, safe) if part.width)
     return "".join(parts).encode()
 

@@ -42,6 +42,7 @@ class Findings:
     numbers: Array  # and as coordinates
     sample: Array  # the coordinates of some rows from all over the table, for a map
     sample_scores: Array
+    sample_cells: pl.DataFrame
     spelling: Spelling
     notes: list[str] = field(default_factory=list)  # what the user was warned of
     stands_for: Array | None = None  # under `max_per`, how many more rows of its value score as high as the last
@@ -156,7 +157,8 @@ def find(source: Source, choices: Choices, method: Method, max_per: str | None =
     k, sample_scores = ranking.k, ranking.score_rows(sample)
     numbers, sampled = rows[involved], rows[sample]
     del rows, index, ranking, ranker  # reading the cells again takes memory too
-    cells = source.take(involved)
+    taken = source.take(wanted := np.union1d(involved, sample))
+    cells, sample_cells = (taken[np.searchsorted(wanted, some)] for some in (involved, sample))
     return Findings(
         method,
         plan,
@@ -170,6 +172,7 @@ def find(source: Source, choices: Choices, method: Method, max_per: str | None =
         numbers,
         sampled,
         sample_scores,
+        sample_cells,
         choices.spelling,
         stands_for=stands_for,
     )

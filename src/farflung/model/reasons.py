@@ -121,7 +121,7 @@ def _faults(
         for feature in _leading(shares)[: MOST_CULPRITS - len(clauses)]:
             if clauses and wording.gap(feature, row, peers) < _LEAST_GAP:
                 continue
-            own, usual = wording.own(number, feature), wording.among(feature, peers)
+            own, usual = wording.own(number, feature), wording.among(feature, peers, number)
             if not math.isnan(usual) and (theirs := wording.roughly(feature, usual)) != own:
                 expected = f"{'mostly' if wording.kinds[feature] == LEVEL else 'about'} {theirs} in rows like it"
                 clauses.append(Clause(wording.name(feature), own, expected, shares[feature], usual))
@@ -147,7 +147,8 @@ def explain(
             column.read(own, spelling or Spelling()).values for column, own in zip(plan.compared, compared, strict=True)
         ]
         values = feature_values(plan.compared, read)
-        wording, culprits = Wording(plan, compared, values), blame(plan.space, values)
+        is_excused = None if plan.pardons is None else plan.pardons.excused(values)
+        wording, culprits = Wording(plan, compared, values), blame(plan.space, values, is_excused)
     named = iter(names(np.concatenate([some[:_NAMED_NEIGHBORS] for some in peers])) if names else [])
     edges = plan.edges if plan.space is None else np.append(plan.space.layout.features["axis"], plan.edges[-1])
     low, high = _middles(table, peers)
