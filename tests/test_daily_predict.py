@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import reports
 from distributed import Client
 
 import farflung
 from farflung.cli.predict import predict
 from farflung.io import text
 from farflung.io.cells import Spelling
+from farflung.jobs import review
 from farflung.jobs.listing import Leaderboard
 from farflung.jobs.predict import Results
 
@@ -178,6 +180,35 @@ def test_the_command_on_a_stream(model, fitted, run):
     assert "of 700 rows. That is " in done.err and "the model expects 1%." in done.err
     refused = run("predict", model, "-", "--max-per", "vendor", input=lines)
     assert refused.status == 1 and "--max-per thins a list of the highest rows, so it needs --top" in refused.err
+
+
+@pytest.mark.parametrize("options", [{}, {"top": 30}, {"top": 4, "max_per": "vendor"}])
+def test_the_report_lists_the_flagged_rows_and_the_drift(fitted, tmp_path, monkeypatch, options):
+    monkeypatch.setattr(review, "SAMPLE_ROWS", 100)
+    folder, page = folder_of(NEW.with_columns(items=None), tmp_path / "new"), tmp_path / "page.html"
+    judged, flagged = fitted.judge(folder, report=page, **options), fitted.judge(folder).filter("outlier")
+    listed = judged if options else flagged.sort("score", descending=True, maintain_order=True)
+    markup, data = reports.read(page)
+    assert [(row["row"], row["id"]) for row in data["rows"]] == listed["row", "id"].rows() and len(flagged) > 4
+    assert data["standing_out"] == listed["outlier"].sum()
+    assert f">{len(flagged)} of the 700 rows really stand out." in markup
+    assert "the model expects 1%" in markup and "items is blank in 100% of rows" in markup
+    assert set(data["neighbors"]["ids"]) <= set(TRAINING["id"])
+    if "max_per" in options:
+        assert [row["stands_for"] for row in data["rows"]] == judged["stands_for"].to_list()
+
+
+@pytest.mark.parametrize("rows", [0, 3, 700])
+def test_the_report_of_a_stream(model, run, tmp_path, rows):
+    done = run("predict", model, "-", "--report", "page.html", input=NEW[:rows].write_csv().encode())
+    markup, data = reports.read(tmp_path / "page.html")
+    assert len(done.rows) == rows and done.err.splitlines()[-1] in markup
+    assert len(data["rows"]) == sum(row["outlier"] == "true" for row in done.rows)
+
+
+def test_the_report_of_detect_says_what_a_row_stands_for(tmp_path):
+    found = farflung.detect(NEW, 5, max_per="vendor", report=tmp_path / "page.html", **PLAN)
+    assert [row["stands_for"] for row in reports.read(tmp_path / "page.html")[1]["rows"]] == list(found["stands_for"])
 
 
 def test_bad_options(fitted):

@@ -185,7 +185,15 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
         return list(map(str, model.reasons(cells, rows, np.arange(len(rows)))))
 
     @with_progress
-    def judge(self, new: Any, *, top: int | None = None, max_per: str | None = None, **reading: Any) -> Any:
+    def judge(
+        self,
+        new: Any,
+        *,
+        top: int | None = None,
+        max_per: str | None = None,
+        report: PathLike | None = None,
+        **reading: Any,
+    ) -> Any:
         """What `farflung predict` writes, for a frame, an array or a path.
 
         Parameters
@@ -194,6 +202,8 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
             Give only this many rows, the highest first, each with a reason.
         max_per : str, optional
             With `top`, as in `farflung.detect`.
+        report : path, optional
+            An HTML file to write, with the `top` rows or else the highest flagged ones, and the drift.
         **reading
             `query`, `sheet`, `separator`, `header`, `encoding`, `decimal` and `dates`, as in `farflung.detect`.
 
@@ -204,7 +214,7 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
             then the table's own. A pandas frame gives a pandas frame that keeps its index, and anything else a
             polars frame.
         """
-        return judged(self._fitted(), new, top, max_per, reading)
+        return judged(self._fitted(), new, top, max_per, report, reading)
 
     def drift(self, new: Any, **reading: Any) -> Any:
         """The columns that have moved since training. `new` and `reading` are as in `judge`.

@@ -7,13 +7,16 @@ import polars as pl
 
 from farflung._util.checks import noted
 from farflung._util.errors import InputError
+from farflung._util.files import PathLike
 from farflung.api.sources import is_path, opened
+from farflung.api.tables import call_text, check_report, table_title
 from farflung.encoding.choices import Choices
 from farflung.encoding.profile import Tally
 from farflung.io.cells import Spelling, unique_names
 from farflung.io.source import Source, joined
 from farflung.jobs.listing import Layout, written_rows
 from farflung.jobs.predict import Results, Totals, scored_batches
+from farflung.jobs.review import Review
 from farflung.model.drift import NO_PROFILE, Drift
 from farflung.model.model import Model
 
@@ -35,14 +38,23 @@ def _opened(model: Model, table: Any, options: dict[str, Any], with_cells: bool 
     return opened(table, choices, plan, **reading)[0], choices.spelling
 
 
-def judged(model: Model, table: Any, top: int | None, max_per: str | None, options: dict[str, Any]) -> Any:
-    results, totals = Results(model, top=top, max_per=max_per), Totals(model)
+def judged(
+    model: Model, table: Any, top: int | None, max_per: str | None, report: PathLike | None, options: dict[str, Any]
+) -> Any:
+    check_report(report, table)
+    results, totals = Results(model, top=top, max_per=max_per, for_report=report is not None), Totals(model)
+    review = Review(results)
     source, spelling = _opened(model, table, options)
     layout = Layout(model.table_plan, spelling)
-    with noted():
+    with noted() as notes:
         batches = scored_batches(source, results, spelling)
-        written = list(written_rows(batches, results, totals))
+        written = list(written_rows(map(review.add, batches), results, totals))
         frame = joined([layout.table(some).table for some in written])
+    if report is not None:
+        from farflung.report import write_scored
+
+        made_by = call_text("Detector.judge(new", top=top, max_per=max_per, **options)
+        write_scored(review, totals, notes, report, table_title(table), made_by)
     return _like_pandas(frame, table, layout, written[0].cells.columns) if hasattr(table, "iloc") else frame
 
 

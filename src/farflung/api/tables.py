@@ -21,17 +21,17 @@ if TYPE_CHECKING:
     from farflung.api.detector import Detector
 
 
-def _check_report(report: PathLike | None, *tables: Any) -> None:
+def check_report(report: PathLike | None, *tables: Any) -> None:
     refuse_overwriting(
         [report], *(path for table in tables if report and is_path(table) for path in local_paths(table))
     )
 
 
-def _title(table: Any) -> str:
+def table_title(table: Any) -> str:
     return title_of(table) if is_path(table) else "a data frame"
 
 
-def _call(start: str, **arguments: Any) -> str:
+def call_text(start: str, **arguments: Any) -> str:
     safe = {name: without_password(value) if type(value) is str else value for name, value in arguments.items()}
     if safe.get("accept") is not None and not is_path(safe["accept"]):
         safe["accept"] = ...
@@ -94,10 +94,10 @@ def detect(
     detector = chosen_method(method, n_neighbors=n_neighbors, n_outliers=n_outliers, **settings)
     table = table.to_frame() if hasattr(table, "to_frame") and not hasattr(table, "columns") else table
     source, choices = opened(table, choices, **reading)
-    _check_report(report, table, choices.accept)
+    check_report(report, table, choices.accept)
     findings = find_in(source, choices, detector, cluster, max_per)
     given = {"n_outliers": n_outliers, "n_neighbors": n_neighbors, "method": method, "cluster": cluster}
-    about = _title(table), _call("detect(table", **given, max_per=max_per, **reading, **options)
+    about = table_title(table), call_text("detect(table", **given, max_per=max_per, **reading, **options)
     if report is not None:
         from farflung.report import write_findings
 
@@ -177,7 +177,7 @@ def evaluate(
     options |= {"decimal": decimal, "dates": dates}
     choices, settings = split_choices(options)
     source, choices = opened(table, choices, **reading)
-    _check_report(report, table, choices.accept)
+    check_report(report, table, choices.accept)
     names, ks = np.atleast_1d(methods).tolist(), np.atleast_1d(n_neighbors).tolist()
     if not names or not ks:
         raise InputError("`methods` and `n_neighbors` each need at least one value")
@@ -185,6 +185,6 @@ def evaluate(
     if report is not None:
         from farflung.report import write_evaluation
 
-        made_by = _call("evaluate(table, label", methods=names, n_neighbors=ks, **reading, **options)
-        write_evaluation(evaluation, report, _title(table), made_by)
+        made_by = call_text("evaluate(table, label", methods=names, n_neighbors=ks, **reading, **options)
+        write_evaluation(evaluation, report, table_title(table), made_by)
     return evaluation

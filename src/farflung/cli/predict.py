@@ -1,18 +1,21 @@
+import contextlib
 import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from farflung._util import progress
+from farflung._util.checks import noted
 from farflung._util.errors import InputError
 from farflung.api.sources import spread
-from farflung.cli.options import Cluster, Count, Data, FileOptions, Jobs, MaxPer, Output, check_outputs
+from farflung.cli.options import Cluster, Count, Data, FileOptions, Jobs, MaxPer, Output, Report, check_outputs
 from farflung.cli.output import emit
 from farflung.cli.stream import Stream
-from farflung.cli.terminal import about, long_running, say
-from farflung.io.places import live_batches
+from farflung.cli.terminal import about, command_line, long_running, say
+from farflung.io.places import live_batches, title_of
 from farflung.jobs.listing import Layout, written_rows
 from farflung.jobs.predict import Results, Scored, Totals, scored_batches
+from farflung.jobs.review import Review
 from farflung.model.file import load_model
 from farflung.model.reasons import Explained
 
@@ -24,6 +27,7 @@ def predict(
     /,
     *,
     output: Output = None,
+    report: Report = None,
     only_outliers: bool = False,
     top: Count | None = None,
     max_per: MaxPer = None,
@@ -41,9 +45,10 @@ def predict(
     top
         Write only this many rows, the highest first.
     """
-    check_outputs(output, None, data, model)
+    check_outputs(output, report, data, model)
     file, fitted = file or FileOptions(), load_model(model, n_jobs=1 if cluster else jobs)
-    results, totals = Results(fitted, only_outliers, top, max_per), Totals(fitted)
+    results, totals = Results(fitted, only_outliers, top, max_per, report is not None), Totals(fitted)
+    review = Review(results)
     plan, stream = fitted.table_plan, Stream(results, file.spelling)
     layout = Layout(plan, file.spelling, output)
 
@@ -58,7 +63,7 @@ def predict(
 
     def scored() -> Iterator[Scored]:
         for batch in from_files(given) if isinstance(given, str | bytes) else stream.results(given):
-            yield batch
+            yield review.add(batch)
             if not is_stream:
                 advance(0, 1)
 
@@ -73,8 +78,13 @@ def predict(
     with about(data):
         given = live_batches(sys.stdin.buffer, file.reading(plan)) if data == "-" and not cluster else data
     is_stream = not isinstance(given, str | bytes)
-    with progress.step("Scoring") as advance:
+    with progress.step("Scoring") as advance, contextlib.ExitStack() as stack:
+        notes = stack.enter_context(noted()) if report else []  # an endless stream would have ever more
         emit(batches(), output, on_screen, live=is_stream and top is None)
+    if report is not None:
+        from farflung.report import write_scored
+
+        write_scored(review, totals, notes, report, title_of(data), command_line())
     say(totals.rates(), *totals.drift_lines())
     if stream.bad_lines:
         raise InputError(f"{stream.bad_lines:,} of the lines could not be scored")

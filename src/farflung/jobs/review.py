@@ -35,8 +35,10 @@ class Review:
         self.board = Leaderboard(self._results)
         self._sampled, self._share = list[Sampled](), 1.0
 
-    def add(self, scored: Scored) -> None:
-        assert scored.batch is not None
+    def add(self, scored: Scored) -> Scored:
+        """It passes the batch on, and has looked into it only if the results are `for_report`."""
+        if scored.batch is None:
+            return scored
         cells, verdicts, numbers = scored.batch
         self.board.add(self._results.of(cells, verdicts, numbers))
         more = Sampled(numbers, verdicts.scores, verdicts.rows, cells).thinned(self._share)
@@ -45,6 +47,7 @@ class Review:
         while sum(len(some.numbers) for some in self._sampled) > SAMPLE_ROWS:
             self._share /= 2
             self._sampled = [self.sample().thinned(self._share)]
+        return scored
 
     def sample(self) -> Sampled:
         numbers, scores, points, cells = zip(*self._sampled, strict=True)

@@ -183,7 +183,7 @@ class Model:
             return []
         require_threads()
         peers = self.method.peers(self.index, self.learned, rows[chosen])
-        names = None if private else self._names
+        names = None if private else self.row_names
         return explain(self.table_plan, cells[chosen], rows[chosen], self.rows, peers, names, spelling)
 
     def warm_up(self) -> None:
@@ -199,7 +199,7 @@ class Model:
         if not np.isfinite(scores).all() or (self.plan and not np.isfinite(self.plan.encode(cells)).all()):
             raise InputError("it does not give a number for every row")
 
-    def _names(self, kept: Array) -> list[str]:
+    def row_names(self, kept: Array) -> list[str]:
         numbers = kept if self.learned.support is None else self.learned.support[kept]
         return row_names(
             numbers + (self.plan is not None), None if self.ids is None else self.ids[kept], "training row"

@@ -12,10 +12,11 @@ def headline(view: View) -> str:
     rows = counted(view.n_rows, "row", "rows")
     if not view.standing_out:
         return f"None of the {rows} really stands out."
-    at_least = "At least " * (view.standing_out == len(view.rows) < view.n_rows and not view.is_complete)
-    return (
-        f"{at_least}{view.standing_out:,} of the {rows} really {'stands' if view.standing_out == 1 else 'stand'} out."
+    is_cut_short = view.standing_out == len(view.rows) < view.n_rows or (
+        view.stands_for is not None and view.stands_for[: view.standing_out].any()
     )
+    count, at_least = view.n_flagged or view.standing_out, "At least " * bool(is_cut_short and view.n_flagged is None)
+    return f"{at_least}{count:,} of the {rows} really {'stands' if count == 1 else 'stand'} out."
 
 
 def _columns(view: View) -> list[str]:
@@ -40,7 +41,7 @@ def sentences(view: View) -> list[str]:
             f"The {'other ' * bool(view.standing_out)}{'listed row is' if rest == 1 else f'{rest:,} listed rows are'}"
         )
         said.append(f"{which} only the far end of the ordinary.")
-    elif len(view.rows) < view.n_rows and not view.is_complete:
+    elif len(view.rows) < (view.n_rows if view.n_flagged is None else view.n_flagged):
         said.append("Every listed row stands out, so a longer list may show more.")
     if view.n_tied:
         said.append(f"{counted(view.n_tied, 'more row ties', 'more rows tie')} with the last one listed.")

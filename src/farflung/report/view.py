@@ -35,7 +35,7 @@ class View:
     sample_points: Array  # some ordinary rows, as the background of the plots
     sample_scores: Array
     sample_cells: pl.DataFrame | None = None  # without them, an odd cell is drawn among the listed rows
-    is_complete: bool = False  # whether it is known that no unlisted row stands out
+    n_flagged: int | None = None  # how many rows stand out, listed or not, where that is known
     n_tied: int = 0  # rows that are not listed, and tie with the last one
     stands_for: Array | None = None  # for each listed row, how many more rows it stands for
     lead: list[str] = field(default_factory=list)  # sentences to follow the finding
@@ -61,5 +61,6 @@ def view_of(findings: Findings) -> View:
         sample_scores=findings.sample_scores,
         sample_cells=findings.sample_cells,
         n_tied=top.n_tied,
+        stands_for=findings.stands_for,
         notes=findings.notes,
     )
