@@ -215,10 +215,11 @@ def test_a_wild_cell_leads_its_reason_and_accuses_no_other():
     assert sorted(re.findall(r"(?:^|\| )(\w+) \d", why)) == ["heating", "rent"]
 
 
-@pytest.mark.parametrize("column", ["degrees", "visits"])
+@pytest.mark.parametrize("column", ["degrees", "visits", "share"])
 def test_a_column_may_reach_zero_by_nature(column):
     random = np.random.default_rng(0)
     cells = {"degrees": random.normal(18, 6.5, 5000).round(1), "visits": [0, *random.geometric(0.02, 4999)]}
+    cells["share"] = [0, *random.random(4999).round(6)]
     table = noise(5000).assign(**{column: cells[column]})
     table.loc[9, "a"] = 105
     assert table[column].min() <= 0 and farflung.detect(table).index[0] == 9

@@ -82,8 +82,9 @@ def _learn_shape(record: Record, ordered: Array, distinct: Array) -> None:
     knee = quantiles(sizes, 0.01)[0] / 1000 if is_positive else quantiles(sizes, 0.25)[0]
     if is_positive and len(least := distinct[distinct > 0][:20]) > 3:
         step = np.median(np.diff(least))
-        if len(ordered) - len(sizes) > 2 or np.allclose(least[:3], [step, 2 * step, 3 * step], atol=0):
-            knee = max(knee, least[0])  # 0 is only the next step down
+        zeros, is_grid = len(ordered) - len(sizes), np.allclose(least[:3], [step, 2 * step, 3 * step], atol=0)
+        if zeros > 2 or is_grid or (zeros and least[2] <= 10 * step):
+            knee = max(knee, least[0], step)  # 0 is only the next step down
     if len(distinct) < _FEWEST_FOR_A_SHAPE:
         knee = min(1e4 * sizes[-1], _LARGEST)  # as good as linear
     record["knee"] = knee = max(knee, sizes[-1] / _LARGEST, 1 / _LARGEST)
