@@ -15,10 +15,10 @@ from numpy.testing import assert_array_equal
 from tables import table
 
 import farflung
-from farflung.cluster import files, solving, top
+from farflung.cluster import files, pieces, solving, top
 from farflung.encoding.choices import Choices
-from farflung.io.folders import files_at
-from farflung.io.formats import Reading
+from farflung.io.batch import Reading
+from farflung.io.folders import parts_at
 from farflung.io.source import Source
 from farflung.jobs.prepare import prepare
 
@@ -175,10 +175,10 @@ def test_python_runs_a_path_on_a_cluster(client, tmp_path):
 
 
 def test_json_that_is_rewritten_for_a_cluster_may_still_lack_columns(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_LARGEST_TEXT", 0)
+    monkeypatch.setattr(pieces, "_LARGEST_WHOLE", 0)
     texts = {"1.jsonl": '{"a": 1.5}\n{"a": 2.5}\n', "2.jsonl": '{"a": 4.5, "b": 0.5}\n{"a": 3.5, "b": 9.5}\n'}
     for name, text in texts.items():
         (tmp_path / name).write_text(text)
-    found = files_at(tmp_path, Reading())
+    found = parts_at(tmp_path, Reading())
     spread, local = (prepare(some, Choices())[0] for some in (files.PartitionedFiles(found, tmp_path), Source(found)))
     assert spread == local and local.loose == ["b"]

@@ -17,8 +17,9 @@ import pytest
 import farflung
 from farflung.cli.stream import Stream
 from farflung.encoding.choices import Choices
+from farflung.io.batch import Reading
 from farflung.io.cells import Spelling
-from farflung.io.formats import File, Reading
+from farflung.io.folders import live_batches, parts_at
 from farflung.io.source import Source
 from farflung.io.write import csv_bytes
 from farflung.jobs.detect import find
@@ -44,6 +45,11 @@ def saved(write):
     return stream.getvalue()
 
 
+def zipped(stream, text):
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(zipfile.ZipInfo("t.csv"), text)
+
+
 def samples():
     text, numbers = TABLE.write_csv(), TABLE.select(pl.selectors.numeric()).to_numpy()
     attributes = "".join(f"@attribute {name} string\n" for name in TABLE.columns)
@@ -59,7 +65,11 @@ def samples():
         "npy": saved(lambda stream: np.save(stream, numbers)),
         "npz": saved(lambda stream: np.savez(stream, X=numbers, y=numbers[:, 0])),
         "parquet": saved(TABLE.write_parquet),
+        "arrow": saved(TABLE.write_ipc),
         "xlsx": saved(TABLE.write_excel),
+        "zip": saved(lambda stream: zipped(stream, text)),
+        "zeek": ("#separator \\x09\n#fields\t" + TABLE.write_csv(separator="\t")).encode(),
+        "json by column": TABLE.to_pandas().to_json().encode(),
     }
 
 
@@ -90,12 +100,13 @@ def test_damaged_tables(kind):
         print(seed)
         with contextlib.suppress(farflung.InputError):
             findings = find(
-                Source([File(data, Reading())]), Choices(), chosen_method("knn", n_neighbors=3, n_outliers=3)
+                Source(parts_at(data, Reading())), Choices(), chosen_method("knn", n_neighbors=3, n_outliers=3)
             )
             assert np.isfinite(findings.top.scores).all() and csv_bytes(findings.typed_table(), header=True)
         with contextlib.suppress(farflung.InputError):
-            stream = Stream(Results(model, False), Reading(expected=model.table_plan.names), Spelling())
-            assert all(results.table["score"].is_finite().all() for _, results in stream.results(io.BytesIO(data)))
+            if not isinstance(live := live_batches(io.BytesIO(data), Reading(expected=model.table_plan.names)), bytes):
+                found = Stream(Results(model, False), Spelling()).results(live)
+                assert all(results.table["score"].is_finite().all() for _, results in found)
 
 
 def altered(value, chance):

@@ -6,6 +6,7 @@ import sys
 import zipfile
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -29,7 +30,7 @@ def test_csv_holds_no_formula(run):
 
 
 @pytest.mark.parametrize(
-    ("name", "read"), [("o.xlsx", pl.read_excel), ("o.parquet", pl.read_parquet), ("o.jsonl.gz", pl.read_ndjson)]
+    ("name", "read"), [("o.xlsx", pd.read_excel), ("o.parquet", pl.read_parquet), ("o.jsonl.gz", pl.read_ndjson)]
 )
 def test_typed_formats(run, tmp_path, name, read):
     assert run("detect", "t.csv", "--top", 60, "-o", name).status == 0

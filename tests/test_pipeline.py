@@ -18,7 +18,8 @@ from tables import table
 import farflung
 from farflung.cli.flags import FLAGS, with_flags
 from farflung.encoding.choices import Choices
-from farflung.io.formats import File, Reading, Traits
+from farflung.io.batch import Reading, Traits
+from farflung.io.files import File
 from farflung.io.source import Source
 from farflung.jobs.prepare import prepare
 from farflung.methods import METHODS

@@ -18,7 +18,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import farflung
-from farflung.io import delimited, source
+from farflung.io import lines, source
+from farflung.io import text as decoding
 
 pytestmark = pytest.mark.filterwarnings("ignore::farflung.FarflungWarning")
 
@@ -81,7 +82,7 @@ FORMS = {
     "comment": "# exported today\n" + CLEAN,
     "separator line": "sep=;\n" + text(";"),
     "units row": f"{HEAD}\n,,$,-,\n{BODY}",
-    "total row": CLEAN + "Total,,70000,3,\n",
+    "total row": CLEAN + f"Total,,{sum(row[2] for row in ROWS):.2f},3,\n",
     "footer": CLEAN + "\nSource: the till\n",
     "repeated header": CLEAN.replace("\n0", f"\n{HEAD}\n0", 3),
     "ids after a hash": CLEAN.replace("\n0", "\n#0"),
@@ -129,8 +130,8 @@ def saved(tmp_path):
 def test_a_form_gives_the_clean_result(form, in_pieces, saved, monkeypatch):
     expected = ranking(saved(CLEAN))
     if in_pieces:
-        monkeypatch.setattr(delimited, "_BLOCK", 150)
-        monkeypatch.setattr(delimited, "HEAD_ROWS", 30)
+        monkeypatch.setattr(decoding, "_BLOCK", 150)
+        monkeypatch.setattr(lines, "HEAD_ROWS", 30)
         monkeypatch.setattr(source, "_KEPT_BYTES", 0)
     assert_allclose(ranking(saved(FORMS[form])), expected, rtol=1e-9)
 

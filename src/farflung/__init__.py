@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from farflung._util import forks as _forks  # noqa: F401  (it must see any fork from now on)
 from farflung._util.errors import FarflungWarning, InputError, ModelFileError, TooLargeError
 
 __all__ = [

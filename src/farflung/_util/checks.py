@@ -1,9 +1,11 @@
 """Checks on what users pass in. Every error names the cause and the place."""
 
+import contextlib
 import math
 import sys
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextvars import ContextVar
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -18,8 +20,28 @@ LARGEST = 1e300
 MOST_ROWS = 2_000_000_000
 
 
+_listeners: ContextVar[tuple[tuple[list[str], bool], ...]] = ContextVar("listeners", default=())
+
+
+@contextlib.contextmanager
+def noted(quietly: bool = False) -> Iterator[list[str]]:
+    """Gather the warnings of some work, for a report. If `quietly`, they are left for another process to give."""
+    notes: list[str] = []
+    token = _listeners.set((*_listeners.get(), (notes, quietly)))
+    try:
+        yield notes
+    finally:
+        _listeners.reset(token)
+
+
 def warn(message: str) -> None:
-    """Warn at the first caller outside this package."""
+    """Warn at the first caller outside this package, unless the work that is being `noted` has said so already."""
+    for notes, quietly in reversed(_listeners.get()):
+        if message in notes:
+            return
+        notes.append(message)
+        if quietly:
+            return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(str(Path(__file__).parents[1])):
         frame, level = frame.f_back, level + 1

@@ -4,14 +4,13 @@ import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from farflung._util.checks import is_on_dask
+from farflung._util.checks import is_on_dask, noted
 from farflung._util.errors import InputError, needs_extra
 from farflung.encoding.choices import Choices
-from farflung.io.folders import files_at
-from farflung.io.formats import Reading
+from farflung.io.batch import Reading
+from farflung.io.folders import parts_at
 from farflung.io.source import Source
 from farflung.jobs.detect import Findings, find
 from farflung.jobs.fit import fit_table
@@ -37,7 +36,7 @@ def in_memory(table: Any, choices: Choices) -> tuple[Source, Choices]:
 def opened(table: Any, choices: Choices, **reading: Any) -> tuple[Source, Choices]:
     """From a path, or from a table in memory. `reading` has the options of a `Reading`."""
     if is_path(table):
-        return Source(files_at(Path(table), Reading(**reading))), choices
+        return Source(parts_at(table, Reading(**reading))), choices
     if given := [name for name, value in reading.items() if value is not None]:
         raise InputError(f"`{given[0]}` says how to read a file, and this table is in memory")
     return in_memory(table, choices)
@@ -47,23 +46,28 @@ def opened(table: Any, choices: Choices, **reading: Any) -> tuple[Source, Choice
 def spread(source: Source, cluster: str, n_jobs: int | None) -> Iterator["PartitionedFiles"]:
     if not isinstance(cluster, str):
         raise InputError(f"`cluster` must be 'local' or the address of a Dask scheduler; got {cluster!r}")
-    if not source.files:
+    if not source.parts:
         raise InputError("`cluster` needs a path that the workers can read, and this table is in memory")
     with needs_extra("cluster"):
         from farflung.cluster.files import PartitionedFiles, connected
     with connected(cluster, n_jobs) as scratch:
-        yield PartitionedFiles(source.files, scratch)
+        yield PartitionedFiles(source.parts, scratch)
 
 
 def find_in(source: Source, choices: Choices, method: Method, cluster: str | None) -> Findings:
-    if cluster is None:
-        return find(source, choices, method)
-    with spread(source, cluster, method.n_jobs) as files:
-        return files.find(choices, method)
+    with noted() as notes:
+        if cluster is None:
+            findings = find(source, choices, method)
+        else:
+            with spread(source, cluster, method.n_jobs) as files:
+                findings = files.find(choices, method)
+    findings.notes = notes
+    return findings
 
 
 def fit_on(source: Source, choices: Choices, method: Method, cluster: str | None) -> Model:
-    if cluster is None:
-        return fit_table(source, choices, method)
-    with spread(source, cluster, method.n_jobs) as files:
-        return files.fit(choices, method)
+    with noted():
+        if cluster is None:
+            return fit_table(source, choices, method)
+        with spread(source, cluster, method.n_jobs) as files:
+            return files.fit(choices, method)

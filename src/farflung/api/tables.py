@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from farflung._util.errors import InputError
 from farflung._util.files import PathLike, refuse_overwriting
+from farflung._util.safe_text import without_password
 from farflung.api.sources import find_in, fit_on, is_path, opened
 from farflung.encoding.choices import split_choices
 from farflung.io.cells import DateOrder, DecimalMark, unique_names
-from farflung.io.source import Source
+from farflung.io.folders import local_paths, title_of
 from farflung.jobs.detect import OWN_COLUMNS
 from farflung.jobs.evaluate import DEFAULT_KS, DEFAULT_METHODS, Evaluation, evaluate_source
 from farflung.jobs.prepare import chosen_method
@@ -21,16 +21,17 @@ if TYPE_CHECKING:
     from farflung.api.detector import Detector
 
 
-def _check_report(report: PathLike | None, source: Source) -> None:
-    refuse_overwriting([report], *(file.content for file in source.files if isinstance(file.content, Path)))
+def _check_report(report: PathLike | None, table: Any) -> None:
+    refuse_overwriting([report], *(local_paths(table) if report is not None and is_path(table) else ()))
 
 
 def _title(table: Any) -> str:
-    return Path(table).name if is_path(table) else "a data frame"
+    return title_of(table) if is_path(table) else "a data frame"
 
 
 def _call(start: str, **arguments: Any) -> str:
-    given = (f", {name}={value!r}" for name, value in arguments.items() if value is not None or name == "random_state")
+    safe = {name: without_password(value) if type(value) is str else value for name, value in arguments.items()}
+    given = (f", {name}={value!r}" for name, value in safe.items() if value is not None or name == "random_state")
     return f"farflung.{start}{''.join(given)})"
 
 
@@ -42,6 +43,7 @@ def detect(
     method: str = "knn",
     report: PathLike | None = None,
     cluster: str | None = None,
+    query: str | None = None,
     sheet: str | None = None,
     separator: str | None = None,
     header: bool | None = None,
@@ -50,7 +52,7 @@ def detect(
     dates: DateOrder | None = None,
     **options: Any,
 ) -> Any:
-    """What `farflung detect` does, for a pandas or polars frame, an array or a path.
+    """What `farflung detect` does, for a pandas or polars frame, an array, a path or a URL.
 
     Parameters
     ----------
@@ -58,8 +60,10 @@ def detect(
         An HTML file to write.
     cluster : str, optional
         "local", or the address of a Dask scheduler. The table must be a path.
+    query : str, optional
+        The SQL to run, if the table is an SQLite or DuckDB file or a database's URL. It can only read.
     sheet : str, optional
-        The sheet of a workbook, or the array of an .npz file.
+        The sheet of a workbook, the array of an .npz file, the file in a zip archive, or the table of a database.
     separator : str, optional
         The character between a file's cells, or "tab" or "space".
     header : bool, optional
@@ -75,13 +79,13 @@ def detect(
         The columns rank, row (counted from 1), score and why, and then the table's own. A pandas frame gives a
         pandas frame that keeps its index, and anything else a polars frame.
     """
-    reading = {"sheet": sheet, "separator": separator, "header": header, "encoding": encoding}
+    reading = {"query": query, "sheet": sheet, "separator": separator, "header": header, "encoding": encoding}
     options |= {"decimal": decimal, "dates": dates}
     choices, settings = split_choices(options)
     detector = chosen_method(method, n_neighbors=n_neighbors, n_outliers=n_outliers, **settings)
     table = table.to_frame() if hasattr(table, "to_frame") and not hasattr(table, "columns") else table
     source, choices = opened(table, choices, **reading)
-    _check_report(report, source)
+    _check_report(report, table)
     findings = find_in(source, choices, detector, cluster)
     if report is not None:
         from farflung.report import write_findings
@@ -105,6 +109,7 @@ def fit(
     method: str = "knn",
     *,
     cluster: str | None = None,
+    query: str | None = None,
     sheet: str | None = None,
     separator: str | None = None,
     header: bool | None = None,
@@ -120,7 +125,7 @@ def fit(
     """
     from farflung.api.estimators import estimator_of  # scikit-learn is slow to import
 
-    reading = {"sheet": sheet, "separator": separator, "header": header, "encoding": encoding}
+    reading = {"query": query, "sheet": sheet, "separator": separator, "header": header, "encoding": encoding}
     options |= {"decimal": decimal, "dates": dates}
     choices, settings = split_choices(options)
     choices, detector = replace(choices, scale=choices.scale_to_use), chosen_method(method, **settings)
@@ -136,6 +141,7 @@ def evaluate(
     *,
     outlier_value: Any = None,
     report: PathLike | None = None,
+    query: str | None = None,
     sheet: str | None = None,
     separator: str | None = None,
     header: bool | None = None,
@@ -150,11 +156,11 @@ def evaluate(
     means outlier, and by default the rarer of two. `report` is an HTML file to write, with the plots. The other
     parameters are those of `detect`.
     """
-    reading = {"sheet": sheet, "separator": separator, "header": header, "encoding": encoding}
+    reading = {"query": query, "sheet": sheet, "separator": separator, "header": header, "encoding": encoding}
     options |= {"decimal": decimal, "dates": dates}
     choices, settings = split_choices(options)
     source, choices = opened(table, choices, **reading)
-    _check_report(report, source)
+    _check_report(report, table)
     names, ks = np.atleast_1d(methods).tolist(), np.atleast_1d(n_neighbors).tolist()
     if not names or not ks:
         raise InputError("`methods` and `n_neighbors` each need at least one value")

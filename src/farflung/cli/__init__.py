@@ -3,15 +3,16 @@
 import os
 import sys
 
-from cyclopts import App, Parameter
+from cyclopts import App, CycloptsPanel, Parameter
 
 from farflung._util.errors import InputError
-from farflung.cli.terminal import fail
+from farflung.cli.terminal import censored, fail
 
 app = App(
     name="farflung",
     help="Find the rows of a table that lie far from the rest, exactly, and judge new rows.",
     default_parameter=Parameter(negative=()),
+    error_formatter=lambda error: CycloptsPanel(censored(str(error))),
     result_action="return_value",
 )
 _COMMANDS = {

@@ -13,6 +13,7 @@ from farflung.cli.options import (
 )
 from farflung.cli.output import emit
 from farflung.cli.terminal import about, command_line, long_running, say
+from farflung.io.folders import title_of
 from farflung.io.write import output_format
 from farflung.model.reasons import Explained
 
@@ -47,7 +48,7 @@ def detect(
     if report is not None:
         from farflung.report import write_findings
 
-        write_findings(findings, report, data.name, command_line())
+        write_findings(findings, report, title_of(data), command_line())
     if output is not None and output_format(output) in (".parquet", ".xlsx", ".jsonl", ".ndjson"):
         result = findings.typed_table()
     id = [result.columns[4 + place] for place, column in enumerate(plan.columns) if column.name == plan.id]

@@ -9,6 +9,7 @@ from farflung._util.errors import InputError
 from farflung.cli.options import Data, Output, Report, TableOptions, Tuning, check_outputs, split_commas
 from farflung.cli.output import emit
 from farflung.cli.terminal import about, command_line, long_running, say
+from farflung.io.folders import title_of
 from farflung.jobs.evaluate import DEFAULT_KS, DEFAULT_METHODS, evaluate_source
 from farflung.model.reasons import Explained
 
@@ -66,7 +67,7 @@ def evaluate(
     if report is not None:
         from farflung.report import write_evaluation
 
-        write_evaluation(found, report, data.name, command_line())
+        write_evaluation(found, report, title_of(data), command_line())
     parts = [part for part in (found.table, found.solving_sets) if part is not None]
     for part in parts if output is None and sys.stdout.isatty() else [pl.concat(parts, how="diagonal_relaxed")]:
         emit([Explained(part, {})], output)

@@ -3,7 +3,7 @@
 import re
 
 _SPELLED_ALIKE = (
-    *("sheet", "separator", "header", "encoding", "decimal", "dates"),
+    *("query", "sheet", "separator", "header", "encoding", "decimal", "dates"),
     *("columns", "ignore", "id", "categories", "numbers", "weights", "scale"),
     *("method", "metric", "contamination", "cluster", "outlier_value"),
     *("aggregate", "count_self", "kind", "batch_size", "greediness", "max_extra_alarms"),

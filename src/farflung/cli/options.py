@@ -2,7 +2,6 @@
 
 import csv
 import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,10 +11,11 @@ from cyclopts import Parameter, validators
 from farflung._util.errors import InputError
 from farflung._util.files import refuse_overwriting
 from farflung.encoding.choices import Choices
+from farflung.encoding.plan import Plan
 from farflung.encoding.scaling import DEFAULT_SCALE, Scale
+from farflung.io.batch import Reading
 from farflung.io.cells import DateOrder, DecimalMark, Spelling
-from farflung.io.folders import files_at, paths_in
-from farflung.io.formats import File, Reading
+from farflung.io.folders import local_paths, parts_at
 from farflung.io.source import Source
 from farflung.io.write import output_format
 from farflung.jobs.prepare import chosen_method
@@ -25,7 +25,11 @@ from farflung.methods.base import Method
 Cluster = Annotated[str | None, Parameter(help="`local`, or the address of a Dask scheduler.")]
 Count = Annotated[int, Parameter(validator=validators.Number(gte=1))]
 Data = Annotated[
-    Path, Parameter(help="A file, a folder, a pattern, or `-` for standard input.", allow_leading_hyphen=True)
+    str,
+    Parameter(
+        help="A file, a folder, a pattern, an s3:// or database URL, or `-` for standard input.",
+        allow_leading_hyphen=True,
+    ),
 ]
 Jobs = Annotated[int | None, Parameter(help="The number of threads. The default is all cores.")]
 Neighbors = Annotated[Count, Parameter(name=["-k", "--neighbors"], help="The number of neighbours.")]
@@ -108,26 +112,30 @@ class Tuning:
 @Parameter(name="*", group="Table")
 @dataclass(kw_only=True)
 class FileOptions:
-    sheet: Annotated[str | None, Parameter(help="The sheet of a workbook, or the array of an .npz file.")] = None
+    query: Annotated[str | None, Parameter(help="The SQL to run on a database. It can only read.")] = None
+    sheet: Annotated[
+        str | None, Parameter(help="The sheet of a workbook, or the array, file or table of an .npz, zip or database.")
+    ] = None
     separator: Annotated[str | None, Parameter(help="The character between cells, or `tab` or `space`.")] = None
     header: Annotated[Literal["yes", "no"] | None, Parameter(help="Whether a row names the columns.")] = None
     encoding: Annotated[str | None, Parameter(help="Such as utf-8 or cp1252.")] = None
     decimal: Annotated[DecimalMark | None, Parameter(help="The decimal mark.")] = None
     dates: Annotated[DateOrder | None, Parameter(help="How to read 01/02/2024.")] = None
 
-    def reading(self, expected: Sequence[str] = ()) -> Reading:
+    def reading(self, plan: Plan | None = None) -> Reading:
+        """`plan` is that of the model that the table is read for."""
+        needs: dict[str, Any] = {"expected": plan.names, "loose": plan.loose, "id": plan.id} if plan else {}
         header = None if self.header is None else self.header == "yes"
         return Reading(
-            sheet=self.sheet, separator=self.separator, header=header, encoding=self.encoding, expected=expected
+            query=self.query, sheet=self.sheet, separator=self.separator, header=header, encoding=self.encoding, **needs
         )
 
     @property
     def spelling(self) -> Spelling:
         return Spelling(decimal=self.decimal, dates=self.dates)
 
-    def source(self, data: Path, expected: Sequence[str] = ()) -> Source:
-        reading = self.reading(expected)
-        return Source([File(sys.stdin.buffer.read(), reading)] if str(data) == "-" else files_at(data, reading))
+    def source(self, data: str | bytes, plan: Plan | None = None) -> Source:
+        return Source(parts_at(sys.stdin.buffer.read() if data == "-" else data, self.reading(plan)))
 
 
 def split_commas(given: list[str] | None) -> list[str] | None:
@@ -168,11 +176,11 @@ class TableOptions(FileOptions):
         )
 
 
-def input_paths(data: Path) -> list[Path]:
-    return [data] if str(data) == "-" else paths_in(data)
+def input_paths(data: str) -> list[Path]:
+    return [Path(data)] if data == "-" else local_paths(data)
 
 
-def check_outputs(output: Path | None, report: Path | None, data: Path, *inputs: Path) -> None:
+def check_outputs(output: Path | None, report: Path | None, data: str, *inputs: Path) -> None:
     refuse_overwriting([output, report], *input_paths(data), *inputs)
     if output is not None:
         output_format(output)

@@ -9,6 +9,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, NoReturn, ParamSpec
 
 from rich.console import Console
@@ -17,7 +18,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from farflung._util import progress
 from farflung._util.errors import FarflungWarning, InputError, ModelFileError, RowError
 from farflung._util.files import discard_unfinished
-from farflung._util.safe_text import harmless
+from farflung._util.safe_text import harmless, without_password
 from farflung.cli.flags import with_flags
 
 Arguments = ParamSpec("Arguments")
@@ -25,9 +26,18 @@ Arguments = ParamSpec("Arguments")
 _QUIET_SECONDS = 0.5
 
 
+def censored(message: str) -> str:
+    """Without the password of any URL among the command's arguments, wherever that was given."""
+    for argument in sys.argv[1:]:
+        for given in (argument, str(Path(argument)), argument.partition("=")[2]):
+            if (safe := without_password(given)) != given:
+                message = message.replace(given, safe).replace(repr(given)[1:-1], safe)
+    return message
+
+
 def say(*lines: str) -> None:
     for line in lines:
-        print(harmless(line), file=sys.stderr)
+        print(harmless(censored(line)), file=sys.stderr)
 
 
 def complain(message: str) -> None:
@@ -101,7 +111,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def command_line() -> str:
-    return shlex.join(["farflung", *sys.argv[1:]])
+    return shlex.join(["farflung", *map(without_password, sys.argv[1:])])
 
 
 def long_running(command: Callable[Arguments, None]) -> Callable[Arguments, None]:

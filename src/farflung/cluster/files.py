@@ -2,9 +2,8 @@
 
 import contextlib
 import logging
-import tempfile
+import uuid
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +14,18 @@ from dask.delayed import Delayed, delayed
 from distributed import Client, KilledWorker
 
 from farflung._util.arrays import Array, evenly_spaced
+from farflung._util.checks import noted, warn
 from farflung._util.errors import InputError
 from farflung._util.files import scratch_folder
+from farflung.cluster import pieces
 from farflung.cluster.partitions import NumberedRows, Part
 from farflung.cluster.solving import fit_partitioned
 from farflung.cluster.table import PartitionedTable, radii_within, require_distributable, scores_from
 from farflung.cluster.top import partitioned_top
 from farflung.encoding.choices import Choices
 from farflung.encoding.plan import Plan
-from farflung.io.formats import File, Traits
-from farflung.io.source import Encode, Sample, Source, compact, completed, in_sample, joined, sample_share
+from farflung.io import batch
+from farflung.io.source import Columns, Encode, Sample, joined, sample_share
 from farflung.jobs.detect import Findings, with_tail
 from farflung.jobs.fit import with_plan
 from farflung.jobs.prepare import prepare
@@ -32,8 +33,6 @@ from farflung.methods.base import Method
 from farflung.model.model import Model
 from farflung.search import thread_count
 
-_CELLS_A_PIECE = 1 << 22
-_LARGEST_TEXT = 1 << 27
 _SCORED_SAMPLE = 1000
 
 
@@ -61,78 +60,52 @@ def connected(address: str, n_jobs: int | None) -> Iterator[Path | None]:
             raise InputError("a worker died again and again, most likely out of memory; use smaller files") from None
 
 
-def _pieces(file: File, scratch: Path | None) -> Iterator[tuple[File, Traits | None]]:
-    """Parquet is cut by rows. Text cannot be, so a local cluster first rewrites a large file as Parquet.
-
-    A rewritten piece comes with the traits of the text.
-    """
-    if not isinstance(file.content, Path):
-        raise InputError("a cluster reads files, and not standard input")
-    file = replace(file, content=file.content.resolve())
-    if shape := file.parquet_shape():
-        step = max(1, _CELLS_A_PIECE // shape[1])
-        for start in range(0, max(shape[0], 1), step):
-            yield replace(file, rows=range(start, start + step)), None
-    elif scratch is not None and Path(str(file.content)).stat().st_size > _LARGEST_TEXT:
-        for _, cells, traits in Source([file]).batches():
-            with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as stream:
-                cells.write_parquet(stream.file)
-            yield replace(file, content=Path(stream.name)), traits
-    else:
-        yield file, None
-
-
-def _cells(piece: File, names: Sequence[str] = ()) -> pl.DataFrame:
-    return completed(joined([batch.cells for batch in Source([piece]).batches()]), names)
-
-
-def _survey(piece: File) -> tuple[int, list[str], Traits]:
-    batches = list(Source([piece]).batches())
-    cells = joined([batch.cells for batch in batches])
-    return len(cells), cells.columns, batches[0].traits
-
-
-def _sampled(piece: File, start: int, share: float) -> pl.DataFrame:
-    cells = _cells(piece)
-    return compact(cells.filter(pl.Series(in_sample(np.arange(len(cells)) + start, share))))
-
-
-def _picked(piece: File, names: list[str], rows: Array) -> pl.DataFrame:
-    return compact(_cells(piece, names)[names][rows])
-
-
-def _applied(piece: File, start: int, job: Callable[[pl.DataFrame, int], Any], names: list[str]) -> Any:
-    return job(_cells(piece, names), start)
+def _sent(piece: batch.Part) -> Delayed:
+    """A batch that has no file goes to the workers at once, so the driver holds only one."""
+    is_loose = isinstance(piece, pieces.Stored) and isinstance(piece.content, bytes)
+    return delayed(Client.current().scatter(piece, hash=False) if is_loose else piece, traverse=False)
 
 
 class PartitionedFiles:
     """The same table to `prepare` as a `Source` is, but its numbers stay on the workers."""
 
-    def __init__(self, files: list[File], scratch: Path | None) -> None:
-        pieces, known = zip(*(piece for file in files for piece in _pieces(file, scratch)), strict=True)
-        self.pieces = [delayed(piece, traverse=False) for piece in pieces]
-        sizes, names, seen = zip(*dask.compute(*map(delayed(_survey), self.pieces)), strict=True)
-        self.starts = np.cumsum([0, *sizes]).tolist()
-        self.names = list(dict.fromkeys(name for some in names for name in some))
-        self.traits = [before or now for before, now in zip(known, seen, strict=True)]
-        for piece, some, traits in zip(pieces, names, self.traits, strict=True):
-            piece.require_columns(some, names[0], traits)
+    def __init__(self, parts: Sequence[batch.Part], scratch: Path | None) -> None:
+        every = [_sent(piece) for part in parts for piece in pieces.pieces_of(part, scratch)]
+        surveys, columns = dask.compute(*map(delayed(pieces.survey), every)), Columns()
+        for text in dict.fromkeys(note.text for survey in surveys for note in survey.notes):
+            warn(text)
+        renames = [columns.renames(survey.name, survey.columns, survey.traits) for survey in surveys]
+        used = [place for place, survey in enumerate(surveys) if survey.rows] or [0]
+        self.names, self.traits = columns.names, [surveys[place].traits for place in used]
+        self.starts = np.cumsum([0, *(surveys[place].rows for place in used)]).tolist()
+        self.pieces = [
+            (every[place], delayed(pieces.Placed(start, renames[place]), traverse=False))
+            for place, start in zip(used, self.starts, strict=False)
+        ]
+        self._topic, self._said = f"farflung-{uuid.uuid4().hex}", set[str]()
 
     def _each(self, job: Callable[..., Any], *arguments: Any) -> list[Delayed]:
-        return [delayed(job)(piece, start, *arguments) for piece, start in zip(self.pieces, self.starts, strict=False)]
+        return [delayed(job)(*piece, *arguments) for piece in self.pieces]
+
+    def _pass_on_notes(self) -> None:
+        """Those of the jobs on the workers, in the order of the rows, and once each."""
+        events = sorted((start, list(notes)) for _, (start, notes) in Client.current().get_events(self._topic))
+        for text in (text for _, notes in events for text in notes if text not in self._said):
+            self._said.add(text)
+            warn(text)
 
     def sample(self) -> Sample:
         rows = self.starts[-1]
-        cells = joined(list(dask.compute(*self._each(_sampled, sample_share(rows, len(self.names))))))
+        cells = joined(list(dask.compute(*self._each(pieces.sampled, sample_share(rows, len(self.names))))))
         return Sample(cells, rows, self.traits[0])
 
     def numbers(self, encode: Encode, width: int) -> list[Delayed]:
-        return self._each(_applied, delayed(encode, traverse=False), delayed(self.names, traverse=False))
+        shared = (delayed(value, traverse=False) for value in (encode, self.names, self._topic))
+        return self._each(pieces.applied, *shared)
 
     def take(self, rows: Array, names: list[str] | None = None) -> pl.DataFrame:
-        groups = zip(self.pieces, self.starts, np.split(rows, np.searchsorted(rows, self.starts[1:-1])), strict=False)
-        names = names or self.names
-        tasks = [delayed(_picked)(piece, names, some - start) for piece, start, some in groups if len(some)]
+        groups = zip(self.pieces, np.split(rows, np.searchsorted(rows, self.starts[1:-1])), strict=True)
+        tasks = [delayed(pieces.picked)(*piece, names or self.names, some) for piece, some in groups if len(some)]
         return joined(list(dask.compute(*tasks)))
 
     def _table(self, choices: Choices, method: Method) -> tuple[Plan, PartitionedTable]:
@@ -141,7 +114,9 @@ class PartitionedFiles:
 
     def fit(self, choices: Choices, method: Method) -> Model:
         plan, table = self._table(choices, method)
-        return with_plan(fit_partitioned(table), plan, self)
+        model = fit_partitioned(table)
+        self._pass_on_notes()
+        return with_plan(model, plan, self)
 
     def find(self, choices: Choices, method: Method) -> Findings:
         plan, table = self._table(choices, method)
@@ -150,7 +125,9 @@ class PartitionedFiles:
         table.method = require_distributable(longer)
         found = partitioned_top(table, 8 * _SCORED_SAMPLE)
         knn, listed = found.knn, found.ranked.only(slice(n))
-        sample = plan.encode(self.take(evenly_spaced(len(table), _SCORED_SAMPLE)), choices.spelling)
+        self._pass_on_notes()
+        with noted(quietly=True):  # the workers have remarked on these rows, under their true numbers
+            sample = plan.encode(self.take(evenly_spaced(len(table), _SCORED_SAMPLE)), choices.spelling)
         known, count = Part(found.known.points, table.metric, 1), knn.k + 1
         around, sampled = table.run(
             *(
@@ -181,9 +158,11 @@ class PartitionedFiles:
         """`job(cells, first row)` for each piece, in order, a few at a time. JSON may lack `loose` columns."""
         shared = delayed(job, traverse=False)
         tasks = [
-            delayed(_applied)(piece, start, shared, loose if traits.may_lack_columns else [])
-            for piece, start, traits in zip(self.pieces, self.starts, self.traits, strict=False)
+            delayed(pieces.applied)(*piece, shared, loose if traits.may_lack_columns else [], self._topic)
+            for piece, traits in zip(self.pieces, self.traits, strict=True)
         ]
         at_once = 2 * max(1, sum(Client.current().nthreads().values()))
         for start in range(0, len(tasks), at_once):
-            yield from dask.compute(*tasks[start : start + at_once])
+            results = dask.compute(*tasks[start : start + at_once])
+            self._pass_on_notes()
+            yield from results

@@ -1,8 +1,9 @@
 """What holds for cells and column names of any kind."""
 
+import functools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -75,12 +76,49 @@ def unique_names(names: Iterable[object], taken: Iterable[str] = ()) -> list[str
     return unique
 
 
+class Names:
+    """Columns, which other files, records or frames may spell in another letter case or with other punctuation."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.known = dict.fromkeys(names)
+        self._key = functools.cache(name_key)
+
+    @functools.cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        return self._grouped(self.known)
+
+    def _grouped(self, names: Iterable[str]) -> dict[str, list[str]]:
+        groups: dict[str, list[str]] = {}
+        for name in names:
+            groups.setdefault(self._key(name), []).append(name)
+        return groups
+
+    def matches(self, names: Collection[str]) -> dict[str, str]:
+        """For each of `names` that is not known, the known one that it alone can stand for."""
+        found, present = {}, set(names)
+        for key, others in self._grouped(name for name in names if name not in self.known).items():
+            absent = [name for name in self._by_key.get(key, ()) if name not in present]
+            if key and len(others) == len(absent) == 1:
+                found[others[0]] = absent[0]
+        return found
+
+    def adopt(self, names: Collection[str]) -> dict[str, str]:
+        """`matches`, and the rest of the names become known."""
+        found = self.matches(names)
+        for name in names:
+            if name not in found and name not in self.known:
+                self._by_key.setdefault(self._key(name), []).append(name)
+                self.known[name] = None
+        return found
+
+    def forget(self) -> None:
+        """Let go of the spellings met so far, of which a stream may bring ever new ones."""
+        self._key.cache_clear()
+
+
 def find_name(name: str, names: list[str]) -> str | None:
     """The column called `name`, or else the only one that is spelled nearly so."""
-    if name in names:
-        return name
-    alike = [other for other in names if name_key(other) == name_key(name) != ""]
-    return alike[0] if len(alike) == 1 else None
+    return name if name in names else next(iter(Names([name]).matches(names)), None)
 
 
 def shorten(cell: object, most: int = 40) -> str:
@@ -95,3 +133,9 @@ def chosen_sheet(kind: str, names: list[str], wanted: str | None) -> str:
         return names[int(wanted) - 1]
     problem = f"it has no {kind} {wanted!r}" if wanted else f"it has several {kind}s"
     raise InputError(f"{problem}; choose one of {', '.join(map(repr, names))} with `sheet`")
+
+
+def bytes_as_text(value: bytes) -> str:
+    """In hexadecimal, unless they are printable text."""
+    text = value.decode(errors="surrogateescape")
+    return text if text.isprintable() else value.hex()

@@ -1,189 +1,213 @@
-"""CSV and its relatives, a block at a time."""
+"""CSV and its relatives."""
 
-import csv
-import io
+import functools
 import itertools
 import re
-import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TextIO
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from farflung._util.checks import warn
 from farflung._util.errors import InputError
-from farflung.io.cells import shorten
-from farflung.io.layout import HEAD_ROWS, find_layout, is_comment, is_numbered
+from farflung.io.batch import Batch, Reading, Traits
+from farflung.io.layout import are_units, find_layout, is_comment, is_numbered, names_columns, without_fillers
+from farflung.io.line_format import LineFormat, NoRow, Remark, regular_cells
+from farflung.io.numbers import looks_like_value
+from farflung.io.text import LONGEST_LINE, check_line
 
 SPACES = " "
-LONGEST_LINE = 1 << 24
 
-_BLOCK = 1 << 22
-_SEPARATORS = ("\t", ";", "|", ",")
-
-csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-
-
-def lines_of(stream: TextIO) -> Iterator[str]:
-    while line := stream.readline(LONGEST_LINE):
-        if len(line) == LONGEST_LINE:
-            raise InputError(f"it has a line of more than {LONGEST_LINE:,} characters")
-        yield line
+_SEPARATORS = ("\t", ";", "|", ",", SPACES)  # a tie goes to the one that is least likely inside a cell
+_QUOTED = '"((?:[^"]++|"")*+)"'
+_WHOLLY_QUOTED = re.compile(_QUOTED)
+_CLOSING = re.compile(_QUOTED[1:])
 
 
-def blocks_of(stream: TextIO) -> Iterator[str]:
-    """Whole lines, a few megabytes at a time."""
-    while block := stream.read(_BLOCK):
-        block += next(lines_of(stream), "")
-        yield block if block.endswith("\n") else block + "\n"
+@functools.cache
+def _cell_pattern(separator: str) -> re.Pattern[str]:
+    """A quoted cell, one whose quote is still open, or a plain one; and then what ends it."""
+    edge = " \t" if separator == SPACES else re.escape(separator)
+    end = "([ \t]+|\\Z)" if separator == SPACES else f"({edge}|\\Z)"
+    return re.compile(rf'(?: *+{_QUOTED} *?|( *+"(?:[^"]++|"")*+\Z)|([^{edge}]*+)){end}')
 
 
-@dataclass
-class Dialect:
-    separator: str
-    names: list[str]
-    quote: str = '"'
-    comment: str = "#"
-    numbered: bool = True  # whether `#12` may start a row
+def split(line: str, separator: str, more: Iterator[str]) -> list[str]:
+    """A record's cells. Python's own reader has a limit on their length that only a process-wide setting lifts."""
+    if separator == SPACES:
+        line = line.strip(" \t")
+    if '"' not in line:
+        return list(filter(None, line.replace("\t", " ").split(" "))) if separator == SPACES else line.split(separator)
+    cells, pattern = [], _cell_pattern(separator)
+    while True:
+        for quoted, unclosed, plain, end in pattern.findall(line):
+            if unclosed:
+                line = _closed(unclosed, more, pattern)
+                break
+            cells.append(plain or quoted.replace('""', '"'))
+            if not end:
+                return cells
 
-    def split(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
-        """Each record's cells, after the number of lines read so far."""
-        if self.separator == SPACES:
-            lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
-        reader = csv.reader(lines, delimiter=self.separator, quotechar=self.quote, skipinitialspace=True)
+
+def _closed(start: str, more: Iterator[str], pattern: re.Pattern[str]) -> str:
+    """The lines up to the end of a quoted cell. Only a quote that ends a cell closes it, so no row is swallowed."""
+    lines, size = [start], 0
+    for line in more:
+        lines.append(line)
+        if (size := size + len(line) + 1) > LONGEST_LINE:
+            break
+        if _CLOSING.match(line):
+            if (cell := pattern.match(text := "\n".join(lines))) and cell[1] is not None:
+                return text
+            break
+    raise InputError("opens a quote that is never closed")
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if _WHOLLY_QUOTED.fullmatch(cell) else cell
+
+
+def _cells(line: str, separator: str, more: Iterator[str], width: int | None = None) -> list[str]:
+    """TSV has no quoting, so a line of the right width is a row. Quotes that a program put round a cell come off."""
+    if separator == "\t" and (width is None or line.count("\t") + 1 == width):
+        return [_unquoted(cell) for cell in line.split("\t")] if '"' in line else line.split("\t")
+    return split(line, separator, more)
+
+
+def _rows(lines: list[str], separator: str, live: bool = False) -> list[list[str]]:
+    """The cells of the record that starts on each line. A line that is none has no cells."""
+    rows: list[list[str]] = []
+    while len(rows) < len(lines):
+        line, more = lines[len(rows)], iter([] if live else lines[len(rows) + 1 :])
         try:
-            for cells in reader:
-                yield (
-                    reader.line_num,
-                    [] if cells and cells[0].startswith(self.comment) and self._is_remark(cells) else cells,
-                )
-        except csv.Error as error:
-            raise InputError(f"it cannot be read as a table ({error}); is a quote left open?") from None
+            cells = _cells(line, separator, more)
+            rows += [cells] + [[]] * sum(cell.count("\n") for cell in cells)
+        except InputError:
+            rows.append(line.split(separator))
+    return rows
 
-    def _is_remark(self, cells: list[str]) -> bool:
-        is_odd = self.separator == SPACES or is_comment(cells) or 0 < len(self.names) != len(cells)
-        return is_odd and not (self.numbered and is_numbered(cells[0]))
 
-    def problem(self, cells: list[str]) -> str | None:
-        if len(cells) < len(self.names) or any(cells[len(self.names) :]):
-            return f"has {len(cells)} cells where {len(self.names)} are expected"
-        return None
+def _words(line: str) -> list[str]:
+    return [word for word in re.split(r'[\s,;|"]+', line) if word]
 
-    def frame(self, records: list[list[str]]) -> pl.DataFrame:
-        columns = zip(*records, strict=False) if records else [()] * len(self.names)
-        cells = ([cell or None for cell in column] for column in columns)
-        return pl.DataFrame(
-            [pl.Series(name, column, pl.String) for name, column in zip(self.names, cells, strict=False)]
-        )
+
+def _has_value(line: str) -> bool:
+    return any(map(looks_like_value, _words(line)))
+
+
+def is_row(line: str) -> bool:
+    """Whether a line that starts like a remark may be data."""
+    return is_numbered(next(iter(_words(line)), ""))
+
+
+def until_data(lines: Iterable[str], reading: Reading) -> Iterator[str]:
+    """A live stream's lines up to its first row, which must be answered before more come."""
+    separators, is_headed = [reading.separator] if reading.separator else _SEPARATORS, False
+    is_unnamed = reading.header is False or any(name.startswith("column_") for name in reading.expected[:1])
+    for line in lines:
+        yield line
+        rows = [_rows([line.lstrip("# ")], separator)[0] for separator in separators]
+        if any(names_columns(row, reading.expected) for row in rows):
+            is_headed = True
+        elif _words(line) and (is_row(line) or not line.startswith(("#", "//", "sep="))):
+            is_wide = max(map(len, rows[:4] if re.search("[\t;|,]", line) else rows)) >= len(reading.expected)
+            if not are_units(_words(line)) if is_headed else is_wide and (is_unnamed or _has_value(line)):
+                if is_headed or not _is_titled(line):
+                    return
+
+
+def _is_titled(line: str) -> bool:
+    """Such as `Exported: 2024-01-31`."""
+    return bool(re.match(r"[^\W\d][^\d,;\t|]*:[\s,;|]", line))
+
+
+def _separator(lines: list[str], expected: Iterable[str]) -> str:
+    """Of those that cut the later lines evenly, the one that cuts the header so too."""
+    lines = [line for line in lines if line.strip()]
+    content = [line for line in lines if not line.startswith("#") or is_row(line)] or lines
+    for line, separator in itertools.product(lines[:50] if expected else [], _SEPARATORS):
+        if len(row := _rows([line.lstrip("# ")], separator)[0]) > 1 and names_columns(row, expected):
+            return separator
+    wordy = len(list(itertools.takewhile(lambda line: not _has_value(line), content)))
+    header = None if not wordy else wordy - 1 if wordy < len(content) else 0
+
+    def merits(separator: str) -> tuple[float, bool, float]:
+        counts = list(map(len, _rows(content, separator)))
+        later = [count for count in counts if count][sum(map(bool, counts)) // 2 :]
+        width, count = Counter(later).most_common(1)[0] if later else (1, 0)
+        if width < 2 or count < len(later) * (0.9 if separator == SPACES else 0.5):
+            return 0, False, 0
+        return count / len(later), header is not None and counts[header] == width, counts.count(width)
+
+    found = {separator: merits(separator) for separator in _SEPARATORS}
+    evenest = max(evenness for evenness, _, _ in found.values())
+    if not evenest:
+        return ","
+    best = max(found, key=lambda one: (found[one][0] > 0.8 * evenest, found[one][1], one != SPACES, found[one][2]))
+    is_one_column = best == "," and header == 0 and "," not in content[0]
+    if is_one_column and all(re.fullmatch(r"-?[\d.]+(,\d+)?", line.strip()) for line in content[1:]):
+        return ";"  # with decimal commas
+    return best
+
+
+class Delimited(LineFormat):
+    def __init__(self, head: list[str], reading: Reading, live: bool) -> None:
+        super().__init__()
+        declared = re.fullmatch(r"sep=([^\"\x80-\U0010ffff])\s*", head[0]) if head else None
+        lines = ["", *head[1:]] if declared else head
+        self.separator = reading.separator or (declared[1] if declared else _separator(lines, reading.expected))
+        # Among spaces `#1 2 3` is a row that was commented out, unless most rows look so.
+        self._has_numbered = self.separator != SPACES or 2 * sum(line.startswith("#") for line in head) > len(head)
+        rows = _rows(lines, self.separator, live)
+        comments = {place for place, row in enumerate(rows) if self._is_comment(row)}
+        layout = find_layout(rows, comments, reading, self.skips, live)
+        self.names, self.first_line, self._header, self.notes = layout
+        while self.first_line < len(rows) and not rows[self.first_line] and lines[self.first_line].strip():
+            self.first_line += 1  # the rest of a header that has a line break in it
+        if live and not any(map(any, rows)):
+            self.names = list(reading.expected)
+        for number, line in enumerate(head[: self.first_line], 1):
+            try:
+                check_line(line)
+            except InputError as error:
+                raise InputError(f"line {number} {error}") from None
+        self._preamble = set(head[: self.first_line])
+        self.traits = Traits(comma_separated=self.separator == ",")
+
+    def _is_comment(self, cells: list[str]) -> bool:
+        if not cells or not cells[0].startswith("#") or (self._has_numbered and is_numbered(cells[0])):
+            return False
+        return self.separator == SPACES or is_comment(cells) or 0 < len(self.names) != len(cells)
+
+    def record(self, line: str, more: Iterator[str]) -> list[str] | None:
+        width = len(self.names)
+        if not line or line.isspace():
+            if width == 1 or self.separator in line.replace(SPACES, ""):
+                raise NoRow("empty")
+            return None
+        if line in self._preamble and (width > 1 or len(self._preamble) > 1):
+            raise NoRow("a repeat of the header")
+        if line[0] == "#" and self._is_comment(_rows([line], self.separator)[0]):
+            raise NoRow("a comment")
+        cells = _cells(line, self.separator, more, width)
+        if len(cells) == width or (len(cells) > width and not any(map(str.strip, cells[width:]))):
+            return cells
+        if not any(map(str.strip, cells)):
+            raise NoRow("empty")
+        is_prose = len(cells) == 1 and re.search(r"[^\W\d]+\W+\w|^```", cells[0])
+        raise (Remark if is_prose else InputError)(self.wrong_count(cells))
 
     def quickly(self, block: str) -> pl.DataFrame | None:
-        """A block of whole, regular records as a frame. None if it has anything odd, which polars might misread."""
-        if (
-            self.separator == SPACES
-            or self.quote != '"'
-            or block.startswith(self.comment)
-            or f"\n{self.comment}" in block
-        ):
+        if self.separator == SPACES or ("#" in block and (block.startswith("#") or "\n#" in block)):
             return None
-        bare, edge = block, re.escape(self.separator) + r"\n"
-        if '"' in block:
-            marked = pl.Series([block]).str.replace_all(r'(?:"[^"]*")+', "\0")
-            if marked.str.contains(rf'"|[^{edge}]\x00|\x00[^{edge}]')[0]:
-                return None
-            bare = marked[0]
-        if bare.count(self.separator) != bare.count("\n") * (len(self.names) - 1):
+        if len(self._preamble) > 1 and any(f"{line}\n" in block for line in self._preamble if line):
             return None
-        schema = dict.fromkeys(self.names, pl.String)
-        try:
-            return pl.read_csv(block.encode(), has_header=False, separator=self.separator, schema=schema)
-        except pl.exceptions.PolarsError:
-            return None
+        if self.separator != "\t":
+            return regular_cells(block, self.names, self.separator, '"')
+        cells = regular_cells(block, self.names, "\t", None)
+        if cells is None or '"' not in block:
+            return cells
+        inner = pl.all().str.extract('^"((?:[^"]|"")*)"$').str.replace_all('""', '"', literal=True)
+        return cells.select(inner.fill_null(pl.all()).replace("", None))
 
-
-def _separator(lines: list[str]) -> str:
-    """The one that cuts the most lines into the same number of cells."""
-
-    def regularity(separator: str) -> float:
-        try:
-            counts = [len(cells) for _, cells in Dialect(separator, []).split(lines) if cells]
-        except InputError:
-            return 0
-        width, count = Counter(counts[len(counts) // 2 :]).most_common(1)[0] if counts else (1, 0)
-        return 0 if width < 2 or count < len(counts) / 4 else counts.count(width) / len(counts)
-
-    scores = {separator: regularity(separator) for separator in _SEPARATORS}
-    best = max(scores, key=lambda separator: scores[separator] - 0.1 * (separator == ",") * (scores[separator] > 0.1))
-    body = [line.strip() for line in lines if line.strip()]
-    if best == "," and body and "," not in body[0] and regularity(SPACES) == 1:
-        return SPACES
-    if best == "," and body and "," not in body[0] and all(re.fullmatch(r"-?[\d.]+(,\d+)?", line) for line in body[1:]):
-        return ";"  # one column, with decimal commas
-    return best if scores[best] else SPACES if regularity(SPACES) > 0.9 or regularity(SPACES) * len(body) > 20 else ","
-
-
-def find_dialect(
-    lines: list[str], separator: str | None, header: bool | None, expected: Sequence[str]
-) -> tuple[Dialect, int]:
-    """The dialect of a file that starts with `lines`, and how many of them come before the data."""
-    if lines and (declared := re.fullmatch(r"sep=(.)\s*", lines[0])):
-        separator, lines = separator or declared[1], ["\n", *lines[1:]]
-    dialect = Dialect(separator or _separator(lines), [])
-    dialect.numbered = dialect.separator != SPACES or 2 * sum(line.startswith("#") for line in lines) > len(lines)
-    records = list(dialect.split(lines))
-    dialect.names, first_row = find_layout([cells for _, cells in records], header, expected)
-    return dialect, records[first_row - 1][0] if first_row else 0
-
-
-def read_head(stream: TextIO) -> list[str]:
-    return list(itertools.islice(lines_of(stream), HEAD_ROWS))
-
-
-def read_arff_header(stream: TextIO) -> tuple[Dialect, int]:
-    names = []
-    for number, line in enumerate(lines_of(stream), 1):
-        if line.lower().lstrip().startswith("@attribute"):
-            words = shlex.shlex(line, posix=True)
-            words.whitespace_split, words.commenters = True, ""
-            try:
-                names.append(list(itertools.islice(words, 2))[1])
-            except (ValueError, IndexError):
-                raise InputError(f"line {number} does not name an attribute") from None
-        elif line.lower().lstrip().startswith("@data") and names:
-            return Dialect(",", names, quote="'", comment="%"), number
-    raise InputError("it has no @attribute and @data lines, so it is not an ARFF file")
-
-
-def read_records(stream: TextIO, dialect: Dialect, line: int, start: str = "") -> Iterator[pl.DataFrame]:
-    """The data in `start` and then in the stream, which follows `line` lines of the file."""
-    footer = remark = None
-    blocks = blocks_of(stream)
-    for block in itertools.chain([start + next(blocks, "")], blocks):
-        block += "" if block.endswith("\n") else "\n"
-        count = block.count("\n")
-        if footer is None and (frame := dialect.quickly(block)) is not None:
-            line += count
-            yield frame
-            continue
-        records, before = [], 0
-        # A quoted cell may run on past the block, and a last line of the function's own shows an open quote.
-        for read, cells in dialect.split(itertools.chain(io.StringIO(block), lines_of(stream), ["\0\n"])):
-            if cells and cells[-1].endswith("\0\n"):
-                raise InputError(f"line {line + before + 1} opens a quote that is never closed")
-            if any(cell.strip() for cell in cells):
-                problem = dialect.problem(cells)
-                error = problem and f"line {line + before + 1} {problem}"
-                if error and len(cells) == 1 and re.search(r"[^\W\d]+\W+\w|^```", cells[0]):
-                    footer, remark = footer or error, remark or cells[0]  # a remark, if no more data follows
-                elif footer or error:
-                    raise InputError(footer or error)
-                else:
-                    records.append(cells)
-            before = read
-            if read >= count:
-                break
-        line += before
-        yield dialect.frame(records)
-    if remark and remark != "```":
-        warn(f"{shorten(remark)!r}, after the last full row, is taken as a remark and skipped")
+    def tidied(self, batch: Batch) -> Batch:
+        return without_fillers(batch, self._header, self.skips)

@@ -1,37 +1,52 @@
 """Tables in memory, of any make, as polars frames of simple columns."""
 
-import functools
+import datetime
 import json
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from farflung._util.arrays import Array
 from farflung._util.checks import check_table, is_on_dask, refuse_sparse
 from farflung._util.errors import InputError, RowError
-from farflung.io.cells import generated_name, name_key, unique_names
+from farflung._util.forks import require_threads
+from farflung.io.cells import Names, bytes_as_text, generated_name, unique_names
 
 DEEPEST_NESTING = 16
+
+_CALENDAR = -719_162, 2_932_896  # 1 January of the year 1 and 31 December 9999, in days since 1970
 
 
 def _text(value: Any) -> str | None:
     if isinstance(value, list | dict | bool):
         return json.dumps(value, ensure_ascii=False, default=str).encode(errors="replace").decode()
-    if isinstance(value, float) and re.fullmatch(r"-?\d{1,3}\.\d{3}", str(value)):
+    if isinstance(value, bytes | memoryview):
+        return bytes_as_text(bytes(value))
+    if isinstance(value, datetime.timedelta):
+        value = value.total_seconds()
+    if isinstance(value, float | Decimal) and re.fullmatch(r"-?\d{1,3}\.\d{3}", str(value)):
         return f"{value}0"  # or it could be read as thousands
     return None if value is None else str(value).encode(errors="replace").decode()
 
 
 def series_of(name: str, values: Sequence[Any]) -> pl.Series:
-    """Python values as numbers if they all are, and else as text."""
+    """Python values as numbers or dates if they all are, and else as text."""
     kinds = set(map(type, values)) - {type(None)}
     try:
         if kinds <= {int, float}:
             return pl.Series(name, values, pl.Int64 if kinds == {int} else pl.Float64)
         if kinds == {str}:
             return pl.Series(name, values, pl.String)
+        if kinds == {datetime.date}:
+            return pl.Series(name, values, pl.Date)
+        if kinds == {datetime.datetime} and not any(value and value.tzinfo for value in values):
+            return pl.Series(name, values, pl.Datetime("us"))
+        if kinds == {datetime.timedelta}:
+            return pl.Series(name, [None if span is None else span.total_seconds() for span in values], pl.Float64)
     except (TypeError, OverflowError, UnicodeError):  # an integer too large, or half a surrogate pair
         pass
     return pl.Series(name, [_text(value) for value in values], pl.String)
@@ -42,7 +57,7 @@ def flattened(record: dict[str, Any], depth: int = 0) -> dict[str, Any]:
     if dict not in map(type, record.values()):
         return record
     if depth == DEEPEST_NESTING:
-        raise InputError(f"objects are nested more than {DEEPEST_NESTING} deep")
+        raise InputError(f"has objects that are nested more than {DEEPEST_NESTING} deep")
     flat: dict[str, Any] = {}
     for name, value in record.items():
         inner = flattened(value, depth + 1) if isinstance(value, dict) else None
@@ -58,11 +73,56 @@ def _simple(column: pl.Series) -> list[pl.Series]:
     dtype = column.dtype
     if isinstance(dtype, pl.Struct):
         return [s for inner in column.struct.unnest() for s in _simple(inner.alias(f"{column.name}.{inner.name}"))]
+    if isinstance(dtype, pl.BaseExtension):
+        return _simple(column.ext.storage())
     if dtype == pl.Duration:
         return [column.dt.total_microseconds() / 1e6]
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
         return [series_of(column.name, column.to_list())]
     return [column.cast(pl.String) if dtype in (pl.Categorical, pl.Enum, pl.Null) else column]
+
+
+def named(columns: list[pl.Series]) -> pl.DataFrame:
+    """A frame of simple columns, each with a name of its own."""
+    simple = [simple for column in columns for simple in _simple(column)]
+    return pl.DataFrame([s.alias(name) for s, name in zip(simple, unique_names(s.name for s in simple), strict=True)])
+
+
+def _from_records(table: list[dict[str, Any]]) -> pl.DataFrame:
+    names, records = Names(), []
+    for row, nested in enumerate(table):
+        try:
+            record = flattened(nested)
+        except InputError as error:
+            raise RowError(row, str(error)) from None
+        renames = {} if record.keys() <= names.known.keys() else names.adopt(record)
+        records.append({renames.get(key, key): value for key, value in record.items()} if renames else record)
+    return frame_of(records, names.known)
+
+
+def from_numpy(name: str, column: Array) -> list[pl.Series]:
+    """A column, or a field of a structured array."""
+    kind = column.dtype.kind
+    if column.dtype.names:
+        return [one for inner in column.dtype.names for one in from_numpy(f"{name}.{inner}", column[inner])]
+    if column.ndim == 1 and kind in "iuf":
+        return [pl.Series(name, column.astype(np.float64 if kind == "f" else column.dtype.newbyteorder("=")))]
+    if column.ndim == 1 and kind == "M":
+        is_days = np.datetime_data(column.dtype)[0] in ("Y", "M", "W", "D")
+        return [in_calendar(pl.Series(name, column.astype("datetime64[D]" if is_days else "datetime64[us]")))]
+    if column.ndim == 1 and kind == "m":
+        return [pl.Series(name, column.astype("timedelta64[us]") / np.timedelta64(1, "s"))]
+    return [series_of(name, column.tolist())]
+
+
+def in_calendar(moments: pl.Series) -> pl.Series:
+    """Dates beyond the years 1 to 9999, such as a database's infinity, as the nearest that Python and polars show."""
+    per_day = 86_400 * {"ms": 10**3, "us": 10**6}.get(getattr(moments.dtype, "time_unit", ""), 0)
+    if moments.dtype == pl.Date or per_day:
+        counts, (low, high) = moments.to_physical(), (day * (per_day or 1) for day in _CALENDAR)
+        if not (counts.is_between(low, high)).all():
+            return counts.clip(low, high).cast(moments.dtype)
+    return moments
 
 
 def _from_pandas(name: str, column: Any) -> pl.Series:
@@ -90,6 +150,7 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
 
 def as_frame(table: Any) -> pl.DataFrame:
     """From a polars or pandas frame, an Arrow table, an array, or a list of rows or of dicts."""
+    require_threads()
     if is_on_dask(table):
         raise InputError(
             "a plan needs a table in memory, or a path and `cluster`. "
@@ -101,22 +162,22 @@ def as_frame(table: Any) -> pl.DataFrame:
     if hasattr(table, "iloc") and table.ndim == 2:
         columns = enumerate(unique_names(table.columns))
         return pl.DataFrame([_from_pandas(name, table.iloc[:, place]) for place, name in columns])
+    if type(table).__module__.startswith("pyarrow") and hasattr(table, "column_names"):
+        from farflung.io.arrow_types import from_arrow
+
+        return named(from_arrow(table))
     if isinstance(table, pl.DataFrame | dict) or hasattr(table, "column_names"):
-        simple = [simple for column in pl.DataFrame(table).get_columns() for simple in _simple(column)]
-        return pl.DataFrame(
-            [s.alias(name) for s, name in zip(simple, unique_names(s.name for s in simple), strict=True)]
-        )
+        return named(pl.DataFrame(table).get_columns())
     if isinstance(table, list) and table and all(isinstance(row, dict) for row in table):
-        records = [flattened(row) for row in table]
-        return frame_of(records, dict.fromkeys(name for record in records for name in record))
+        return _from_records(table)
     array = np.array(table, object) if isinstance(table, list) else np.asarray(table)
     if array.dtype.names:
-        return as_frame({name: array[name] for name in array.dtype.names})
+        return named([column for name in array.dtype.names for column in from_numpy(name, array[name])])
     check_table(array, fewest_rows=0)
     if array.dtype.kind in "iuf":
         array = array.astype(np.float64 if array.dtype.kind == "f" else array.dtype.newbyteorder("="), copy=False)
         return pl.DataFrame([pl.Series(generated_name(place), column) for place, column in enumerate(array.T)])
-    return pl.DataFrame([series_of(generated_name(place), column.tolist()) for place, column in enumerate(array.T)])
+    return named([one for place, column in enumerate(array.T) for one in from_numpy(generated_name(place), column)])
 
 
 def numbered_categories(table: Any) -> list[str]:
@@ -125,28 +186,3 @@ def numbered_categories(table: Any) -> list[str]:
         return []
     columns = zip(unique_names(table.columns), table.dtypes, strict=True)
     return [name for name, dtype in columns if dtype.name == "category" and dtype.categories.dtype.kind in "iuf"]
-
-
-def complete_records(
-    records: list[dict[str, Any]], names: list[str], loose: list[str], optional: str | None = None
-) -> pl.DataFrame:
-    """JSON records as a frame of `names`. Unless it is `loose`, each must be there, though it may be null."""
-    try:
-        columns = [[record[name] for record in records] for name in names]
-    except KeyError:
-        columns = [[] for _ in names]
-        key_of = functools.cache(name_key)  # for this call only, since a client chooses the keys
-        for row, record in enumerate(map(flattened, records)):
-            by_key = {key_of(key): value for key, value in record.items()}
-            for name, column in zip(names, columns, strict=True):
-                if name not in record and key_of(name) not in by_key and name not in loose:
-                    raise RowError(row, f"has no column {name!r}") from None
-                column.append(record[name] if name in record else by_key.get(key_of(name)))
-    series = list(map(series_of, names, columns))
-    for cells, column in zip(series, columns, strict=True):
-        if cells.dtype == pl.String and cells.name not in loose and not {list, dict}.isdisjoint(map(type, column)):
-            row = [isinstance(value, list | dict) for value in column].index(True)
-            raise RowError(row, f"has a list or an object in column {cells.name!r}, where one value is needed")
-    if optional is not None and optional not in names:
-        series.append(series_of(optional, [record.get(optional) for record in records]))
-    return pl.DataFrame(series)

@@ -1,27 +1,37 @@
-"""Finding the header and the first data row among a file's first rows."""
+"""Telling a table's rows from what surrounds them, in text and in a sheet. No line is left out without a note."""
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import median_high
 from typing import NamedTuple
 
-from farflung._util.checks import warn
+import polars as pl
+
 from farflung._util.errors import InputError
+from farflung.io.batch import Batch, Note, Reading, Skips, require_width
 from farflung.io.cells import MISSING_VALUE, generated_name, name_key, shorten, tidy, unique_names
 from farflung.io.numbers import looks_like_value
 
 HEAD_ROWS = 200
-MOST_COLUMNS = 20_000
+
+_MOST_TITLE_ROWS = 50
+_UNIT = re.compile(
+    r"(?i)[(\[].*[)\]]|units?:?|[^\w\s<>]|\S*[%°µμ²³$€£¥]\S*|[a-z]{1,4}\d?/[a-z]{1,3}\^?\d?|[ymdhs:./-]{5,}|"
+    r"[kcmnuµ]?(?:m[23]?|g|s|l|v|a|w|wh|j|hz|pa|bar|mol)|[cfkhnt]|deg ?[cf]?|hpa|mmhg|pp[mb]|psi|[rb]pm|mph|db|"
+    r"sec|min|hrs?|days?|years?|yrs?|ft|in|lbs?|oz|pcs|count|usd|eur|gbp|chf|jpy"
+)
 
 
 class Layout(NamedTuple):
     names: list[str]
     first_row: int  # of data
+    header: list[str]  # as it is written, or empty
+    notes: list[Note]
 
 
 def is_comment(row: Sequence[str]) -> bool:
-    return bool(row) and row[0].startswith("#") and not any(row[1:]) and not is_numbered(row[0])
+    return bool(row) and row[0].startswith("#") and not (any(row[1:]) or is_numbered(row[0]) or _is_missing(row[0]))
 
 
 def is_numbered(cell: str) -> bool:
@@ -29,111 +39,160 @@ def is_numbered(cell: str) -> bool:
     return bool(re.fullmatch(r"#[A-Z-]*\d[\w-]*", cell))
 
 
-def find_layout(rows: list[list[str]], header: bool | None = None, expected: Sequence[str] = ()) -> Layout:
-    """`expected` are names that a model needs; a row that has them is the header, whatever it looks like."""
-    head = _Head(rows, expected)
-    if header is False:
-        return head.without_header(is_certain=True)
-    if above := list(itertools.takewhile(lambda number: not head.starts_data(number), head.wide)):
-        return head.with_header_among(above)
-    if header or head.named:
-        return head.with_header((head.named or head.wide)[0])
-    first, *below = (head.rows[number] for number in head.wide)
-    is_unnamed = bool(expected) and expected[0].startswith("column_")
-    if is_unnamed or not _is_header(first, below, head.value_columns):
-        return head.without_header()
-    if head.value_columns:
-        warn(f"the first row ({_shown(first)}) is taken as the header; if it is data, say `header=False`")
-    return head.with_header(head.wide[0])
+def names_columns(row: Sequence[str], expected: Iterable[str]) -> bool:
+    """Whether a row has most of the names that a model needs."""
+    keys = {name_key(name) or name for name in expected}
+    return bool(keys) and 2 * len(keys & {name_key(cell) or cell for cell in row}) > len(keys)
+
+
+def are_units(cells: Iterable[str]) -> bool:
+    given = [cell for cell in cells if not _is_missing(cell)]
+    is_worded = not any(looks_like_value(cell) for cell in given if not _UNIT.fullmatch(cell))
+    return is_worded and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in given) > len(given)
+
+
+def find_layout(
+    rows: list[list[str]], comments: set[int], reading: Reading, skips: Skips, live: bool = False
+) -> Layout:
+    """From a table's first rows, of which some are `comments`. Those of a `live` stream end with its first record."""
+    written = [[cell.strip() for cell in row] for row in rows]
+    rows = [[] if place in comments else row for place, row in enumerate(written)]
+    if not any(map(any, rows)):
+        if live:
+            return Layout([], len(rows), [], [])
+        raise InputError("it is empty")
+    head, notes = _Head(rows, reading.expected, live), []
+    is_unnamed = reading.header is False or any(name.startswith("column_") for name in reading.expected[:1])
+    header = None if reading.header is False else head.header()
+    if header is None and reading.header:
+        header = head.wide[0]
+    elif header is None and not is_unnamed:
+        first, *below = (rows[number] for number in head.wide)
+        if (below or not live) and _is_header(first, below, head.value_columns):
+            header = head.wide[0]
+            if head.value_columns:
+                shown = shorten(", ".join(first), 60)
+                notes.append(Note(f"the first row ({shown}) is taken as the header; if it is data, say `header=False`"))
+
+    if header is not None:
+        cells, first_row = rows[header], header + 1
+        if head.has_units(header):
+            skips.add("the columns' units", header + 2)
+            first_row += 1
+    else:
+        cells, first_row = [], head.first_record(is_certain=reading.header is False)
+        if not is_unnamed and first_row - 1 in comments and (cells := _commented(written[first_row - 1], head.width)):
+            header = first_row - 1
+    above = [place for place in range(first_row if header is None else header) if any(written[place])]
+    skips.add("a comment", *(place + 1 for place in above if place in comments))
+    skips.add("a title", *(place + 1 for place in above if place not in comments))
+    return Layout(head.names(cells), first_row, cells, notes)
 
 
 class _Head:
-    """A file's first rows. The later half shows what data looks like, and rows as full as those are *wide*."""
+    """A table's first rows. The later half shows what data looks like, and rows as full as those are *wide*."""
 
-    def __init__(self, rows: list[list[str]], expected: Sequence[str]) -> None:
-        self.rows = rows = [[] if is_comment(row) else [cell.strip() for cell in row] for row in rows]
-        if not (filled := list(filter(any, rows))):
-            raise InputError("it is empty")
-        self.body = body = filled[len(filled) // 2 :]
-        self.width = width = median_high(map(len, body))
-        if width > MOST_COLUMNS:
-            raise InputError(f"it has {width:,} columns, and the limit for text is {MOST_COLUMNS:,}; use a .npy file")
+    def __init__(self, rows: list[list[str]], expected: Sequence[str], live: bool) -> None:
+        self.rows, filled = rows, list(filter(any, rows))
+        named = (i for i, row in enumerate(rows[:_MOST_TITLE_ROWS]) if expected and names_columns(row, expected))
+        self.named = next(named, None)
+        self.body = body = filled[-1:] if live else filled[len(filled) // 2 :]
+        # A stream's first record may be a bad line, so its header has the last word.
+        self.width = width = len(rows[self.named]) if live and self.named is not None else median_high(map(len, body))
+        require_width(width)
         usual = median_high(sum(map(bool, row)) for row in body)
         self.wide = [
             i for i, row in enumerate(rows) if sum(map(bool, row)) > usual / 2 and len(row) >= width - (width > 2)
         ]
         self.value_columns = {i for i in range(width) if _mostly_values([row[i : i + 1] for row in body[:20]])}
-        keys = set(map(name_key, expected))
-        self.named = [
-            i for i, row in enumerate(rows[:50]) if keys and 2 * len(keys & set(map(name_key, row))) > len(keys)
-        ]
 
-    def _cells(self, number: int, of_values: bool) -> list[str]:
-        """A row's cells, without missing ones, in the columns of numbers and dates or else in the others."""
-        cells = (cell for i, cell in enumerate(self.rows[number]) if (i in self.value_columns) == of_values)
-        return [cell for cell in cells if not _is_missing(cell)]
+    def _over_values(self, number: int) -> list[str]:
+        """A row's cells in the columns of numbers and dates, without missing ones."""
+        return [cell for i, cell in enumerate(self.rows[number]) if i in self.value_columns and not _is_missing(cell)]
 
     def _is_labels(self, number: int) -> bool:
-        cells = self._cells(number, of_values=True)
+        cells = self._over_values(number)
         return 2 * sum(not looks_like_value(cell) for cell in cells) > len(cells)
 
-    def starts_data(self, number: int) -> bool:
-        """Whether a wide row is data, and not a line of a title block with a header soon after a gap."""
-        if self._is_labels(number) or number in self.named:
-            return False
-        following = (i for i in self.wide if number < i <= min(number + 8, 11))
-        return not any(i - 1 not in self.wide and self._is_labels(i) for i in following)
-
-    def _is_record(self, number: int) -> bool:
-        """Whether a row with words in place of numbers, just under another such row, is data all the same."""
-        row, upper = self.rows[number], self.rows[number - 1]
-        if _variety(upper) < _variety(row):
-            return False
-        later = (other for other in self.rows[number + 1 :] if other != row)
-        if any(cell == its and not _is_missing(cell) for other in later for cell, its in zip(row, other, strict=False)):
+    def _is_title(self, number: int, later: int) -> bool:
+        """Whether a wide row is part of a title block, given a later row of labels."""
+        row, rows = self.rows[number], self.rows
+        if row[0].endswith(":"):
             return True
-        has_text = any(not re.fullmatch(r"(?i)units?|[(\[].*", cell) for cell in self._cells(number, of_values=False))
-        has_one_word = len(set(self._cells(number, of_values=True))) == 1
-        return has_text and (number - 1 in self.named or (has_one_word and not upper[0].endswith(":")))
+        is_set_off = not any(rows[later - 1]) and any(map(any, rows[later + 1 : later + 2]))
+        if not self._is_labels(number):
+            return is_set_off and (self.width == 2 or sum(map(bool, row)) < sum(map(bool, rows[later])))
+        names, later_names = (len(set(self._over_values(one))) for one in (number, later))
+        is_next = not any(map(any, rows[number + 1 : later]))
+        if is_next and names < later_names:  # it spans groups of columns
+            return not are_units(self._over_values(later))
+        return is_set_off and (is_next or names < later_names)
 
-    def with_header_among(self, above: list[int]) -> Layout:
-        """The last of the wide rows above the data, unless it is data or units."""
-        last = above[-1]
-        while last - 1 in above and self._is_record(last):
-            last -= 1
-        if last - 1 in above:
-            upper, lower = map(_variety, self.rows[last - 1 : last + 1])
-            if last - 1 in self.named or upper > lower or (upper == lower and _is_units(self.rows[last])):
-                return self.with_header(last - 1, has_units=True)
-            if upper == lower:
-                warn(f"the row above the header ({_shown(self.rows[last - 1])}) is taken as a title, and skipped")
-        return self.with_header(last)
+    def header(self) -> int | None:
+        """The row with a model's names. Otherwise the first with words over numbers, so that none is lost above it."""
+        if self.named is not None:
+            return self.named
+        header = None
+        for place, later in enumerate(number for number in self.wide if number < _MOST_TITLE_ROWS):
+            if self._is_labels(later):
+                gap = max((i for i in range(later) if not any(self.rows[i])), default=-1)
+                # What stands between a block's first row and its end is judged with that row.
+                above = [i for i in self.wide[:place] if i > gap or i == self.wide[0]]
+                if all(self._is_title(number, later) for number in above):
+                    header = later
+        return header
 
-    def with_header(self, number: int, has_units: bool = False) -> Layout:
-        names, below = self.rows[number], number + 1
-        if not has_units and below < len(self.rows) - 2 and self._is_labels(below):  # too sparse to be wide
-            row = self.rows[below]
-            has_units = _is_units(row) and not any(map(looks_like_value, row)) and not self._is_record(below)
-        if has_units:
-            warn(f"the row under the header ({_shown(self.rows[below])}) is taken as units, and skipped")
-        if len(names) == self.width - 1 and all(row[-1] for row in self.body):  # as R writes row names
-            names = ["", *names]
-        names = [names[0].removeprefix("# "), *names[1:], *[""] * (self.width - len(names))]
-        return Layout(unique_names(names), below + has_units)
+    def has_units(self, header: int) -> bool:
+        """Whether the row under the header has units over the numbers, and nothing that a record has elsewhere."""
+        if header + 2 >= len(self.rows) or not are_units(self._over_values(header + 1)):
+            return False
+        others = [cell for place, cell in enumerate(self.rows[header + 1]) if place not in self.value_columns]
+        return all(_is_missing(cell) or _UNIT.fullmatch(cell) for cell in others)
 
-    def without_header(self, is_certain: bool = False) -> Layout:
-        """A sparse row at the top is data if it has only values, or if the user says that there is no header."""
+    def first_record(self, is_certain: bool) -> int:
+        """A sparse row at the top is data if it has a value, or if the user says that there is no header."""
         sparse = ((i, row) for i, row in enumerate(self.rows[: self.wide[0]]) if any(row) and len(row) >= self.width)
-        data = (i for i, row in sparse if is_certain or all(map(looks_like_value, filter(None, row))))
-        return Layout([generated_name(place) for place in range(self.width)], next(data, self.wide[0]))
+        return next((i for i, row in sparse if is_certain or any(map(looks_like_value, row))), self.wide[0])
+
+    def names(self, header: list[str]) -> list[str]:
+        if not header:
+            return [generated_name(place) for place in range(self.width)]
+        if len(header) == self.width - 1 and all(row[-1] for row in self.body):  # as R writes row names
+            header = ["", *header]
+        return unique_names([header[0].removeprefix("# "), *header[1:], *[""] * (self.width - len(header))])
 
 
-def _variety(row: list[str]) -> int:
-    return len(set(row) - {""})
+def _commented(row: list[str], width: int) -> list[str]:
+    """The names in a comment just above the data, as in `# x y z` or `#Fields: date time`, if it has one a column."""
+    first = re.sub(r"(?i)^#+\s*(fields:?$)?", "", row[0])
+    cells = [first, *row[1:]] if first else row[1:]
+    is_names = len(set(cells)) == len(cells) == width and not any(map(looks_like_value, cells))
+    return cells if is_names and (width > 1 or " " not in cells[0]) else []
 
 
-def _shown(row: list[str]) -> str:
-    return shorten(", ".join(row), 60)
+def without_fillers(batch: Batch, header: list[str], skips: Skips) -> Batch:
+    """Without empty rows, and the header again where files were joined."""
+    cells, lines, dtypes = batch.cells, batch.lines, batch.cells.dtypes
+    assert lines is not None
+
+    def holds(place: int, text: str) -> pl.Expr:
+        if dtypes[place] == pl.String:
+            return pl.nth(place).str.strip_chars().fill_null("") == text
+        return pl.nth(place).is_null() & (text == "")
+
+    fillers = {"empty": [""] * cells.width}
+    if len(header) == cells.width > 1:  # in a single column, a value may well equal the name
+        fillers["a repeat of the header"] = header
+    for reason, filler in fillers.items() if len(cells) else ():
+        if len(cells) < 20:  # a call of polars would take longer than a live stream's row
+            is_suspect = any(str("" if cell is None else cell).strip() == filler[0] for cell in cells.to_series())
+        else:
+            is_suspect = cells.select(holds(0, filler[0]).any()).item()
+        if is_suspect:
+            is_filler = cells.select(pl.all_horizontal(itertools.starmap(holds, enumerate(filler)))).to_series()
+            skips.add(reason, *lines[is_filler.to_numpy()].tolist())
+            cells, lines = cells.filter(~is_filler), lines[~is_filler.to_numpy()]
+    return batch._replace(cells=cells, lines=lines)
 
 
 def _is_missing(cell: str) -> bool:
@@ -143,10 +202,6 @@ def _is_missing(cell: str) -> bool:
 def _mostly_values(column: list[list[str]]) -> bool:
     cells = [cell for (cell,) in filter(None, column) if not _is_missing(cell)]
     return 2 * sum(map(looks_like_value, cells)) > len(cells)
-
-
-def _is_units(row: list[str]) -> bool:
-    return 2 * sum(len(cell) <= 4 or cell[0] in "([" for cell in row) > len(row) > 2
 
 
 def _shape(cell: str) -> str:

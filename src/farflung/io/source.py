@@ -1,6 +1,8 @@
 """A table that can be gone through several times, so that its text never has to be in memory all at once."""
 
-import re
+import pickle
+import tempfile
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,8 +12,11 @@ import polars as pl
 from farflung._util import progress
 from farflung._util.arrays import Array, require_memory
 from farflung._util.checks import warn
-from farflung.io.cells import tidy
-from farflung.io.formats import File, Traits
+from farflung._util.errors import InputError
+from farflung._util.forks import require_threads
+from farflung.io.batch import Batch, Part, Traits
+from farflung.io.cells import Names
+from farflung.io.files import File
 from farflung.io.frames import as_frame, numbered_categories
 
 _ADVICE = 'Use `cluster="local"`, which works through a file in parts.'
@@ -23,7 +28,7 @@ _SAMPLE_CELLS = 12_000_000
 Encode = Callable[[pl.DataFrame, int], Array]
 
 
-class Batch(NamedTuple):
+class Rows(NamedTuple):
     start: int  # the number of its first row
     cells: pl.DataFrame
     traits: Traits  # of its file
@@ -35,7 +40,6 @@ class Sample(NamedTuple):
     cells: pl.DataFrame
     n_rows: int  # in the whole table
     traits: Traits  # of the first file
-    categories: Sequence[str] = ()  # columns that the table itself declares to be such
 
 
 def sample_share(rows: int, columns: int) -> float:
@@ -73,77 +77,94 @@ def completed(cells: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     return cells.with_columns(lacking) if lacking else cells
 
 
-def _without_fillers(frame: pl.DataFrame) -> pl.DataFrame:
-    """Without empty rows, and the header again where files were joined."""
-    dtypes = frame.dtypes
+class Columns:
+    """The columns of a table's parts, which must agree but for their order and spelling."""
 
-    def holds(place: int, text: str) -> pl.Expr:
-        if dtypes[place] == pl.String:
-            return pl.nth(place).str.strip_chars().fill_null("") == text
-        return pl.nth(place).is_null() & (text == "")
+    def __init__(self) -> None:
+        self._names, self._first = Names(), set[str]()
 
-    empty_row = [""] * frame.width
-    # In a single column, a value may well equal the name.
-    for filler in (empty_row, frame.columns) if frame.width > 1 else (empty_row,):
-        if filler and frame.select(holds(0, filler[0]).any()).item():
-            frame = frame.filter(~pl.all_horizontal(holds(place, text) for place, text in enumerate(filler)))
-    return frame
+    @property
+    def names(self) -> list[str]:
+        return list(self._names.known)
 
-
-def _without_total(frame: pl.DataFrame) -> pl.DataFrame:
-    """A spreadsheet's last row of totals would always be its greatest outlier."""
-    label = next((cell for cell in frame.row(-1) if cell is not None), None) if len(frame) else None
-    if isinstance(label, str) and re.fullmatch(r"(grand )?(totals?|sum|summe|gesamt):?", tidy(label)):
-        if (frame.to_series(frame.row(-1).index(label)) == label).sum() == 1:
-            warn(f"the last row, {label!r}, is taken as totals and skipped")
-            return frame[:-1]
-    return frame
+    def renames(self, part: str, columns: list[str], traits: Traits) -> dict[str, str]:
+        """What some columns of the next part are called in the table."""
+        renames = self._names.adopt(columns)
+        own = {renames.get(name, name) for name in columns}
+        self._first = self._first or own
+        if not traits.may_lack_columns and (odd := own ^ self._first):
+            raise InputError(
+                f"{part} and the first file differ in the column {min(odd)!r}; "
+                "name one file, or choose one in an archive with `sheet`"
+            )
+        return renames
 
 
-def _tidy_batches(file: File) -> Iterator[tuple[pl.DataFrame, Traits]]:
-    previous, traits = None, Traits()
-    for untidy, traits in file.batches():
-        cells = _without_fillers(untidy)
-        if previous is not None and len(cells):
-            yield previous, traits
-        previous = cells if previous is None or len(cells) else previous
-    yield pl.DataFrame() if previous is None else _without_total(previous), traits
+class _Spool:
+    """A query's batches in a file that has no name, so that each pass sees the same rows."""
+
+    def __init__(self, part: Part) -> None:
+        self.name, self._file, self._starts = part.name, tempfile.TemporaryFile(), list[int]()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        with progress.step("Querying") as report:
+            for batch in part.batches():
+                self._starts.append(self._file.tell())
+                pickle.dump(batch, self._file)
+                report(0, 1)
+
+    def batches(self) -> Iterator[Batch]:
+        for start in self._starts:
+            self._file.seek(start)
+            yield pickle.load(self._file)
 
 
 class Source:
-    """Its methods may be called in any order, and any number of times."""
+    """Its methods may be called in any order, and any number of times. Each of the reader's notes is given once."""
 
-    def __init__(self, table: list[File] | pl.DataFrame, categories: Sequence[str] = ()) -> None:
+    def __init__(self, table: Sequence[Part] | pl.DataFrame, categories: Sequence[str] = ()) -> None:
         """`categories` are columns that the table itself declares to be such."""
-        self.files, self._categories = table if isinstance(table, list) else [], categories
-        self._kept = None if isinstance(table, list) else [Batch(0, table, Traits())]
+        require_threads()
+        self.parts = [] if isinstance(table, pl.DataFrame) else list(table)
+        self._kept = [Rows(0, table, Traits(categories=tuple(categories)))] if isinstance(table, pl.DataFrame) else []
         self._outline: tuple[int, list[str]] | None = None
+        self._said: set[str] = set()
 
     @staticmethod
     def in_memory(table: Any) -> "Source":
         return Source(as_frame(table), numbered_categories(table))
 
-    def batches(self, loose: Sequence[str] = ()) -> Iterator[Batch]:
+    def batches(self, loose: Sequence[str] = ()) -> Iterator[Rows]:
         """JSON gets nulls for any `loose` column that it lacks."""
         for batch in self._kept or self._read():
             yield batch._replace(cells=completed(batch.cells, loose)) if batch.traits.may_lack_columns else batch
 
-    def _read(self) -> Iterator[Batch]:
-        kept: list[Batch] = []
-        start, size, names = 0, 0.0, None
-        for file in self.files:
-            for cells, traits in _tidy_batches(file):
-                file.require_columns(cells.columns, names := names or cells.columns, traits)
-                batch = Batch(start, cells, traits)
+    def _read(self) -> Iterator[Rows]:
+        kept: list[Rows] = []
+        start, size, columns, empty = 0, 0.0, Columns(), None
+        for part in self.parts:
+            for cells, traits, notes, _, _ in part.batches():
+                for text in (note.text for note in notes if note.text not in self._said):
+                    self._said.add(text)
+                    warn(text)
+                renames = columns.renames(part.name, cells.columns, traits)
+                batch = Rows(start, cells.rename(renames) if renames else cells, traits)
+                if not len(cells):
+                    empty = empty or batch
+                    continue
                 start, size = start + len(cells), size + cells.estimated_size() + 16 * cells.width * cells.height
                 kept = [*kept, batch] if size < _KEPT_BYTES else []
                 yield batch
+        if empty and not start:
+            kept = [empty]
+            yield empty
         self._kept = kept
 
     def sample(self) -> Sample:
         """It is drawn anew each time, since it is too large to keep during a search."""
-        if shapes := [shape for file in self.files if (shape := file.parquet_shape())]:  # known without reading
-            require_memory(sum(8.0 * rows * columns for rows, columns in shapes), "This table", _ADVICE)
+        self.parts = [part if isinstance(part, File | _Spool) else _Spool(part) for part in self.parts]
+        if self._outline is None:
+            shapes = [shape for part in self.parts if isinstance(part, File) and (shape := part.row_groups())]
+            require_memory(sum(8.0 * sum(rows) * columns for rows, columns in shapes), "This table", _ADVICE)
         rows, columns, pieces, first = 0, 0, [], None
         with progress.step("Reading") as report:
             for start, cells, traits in self.batches():
@@ -158,7 +179,7 @@ class Source:
                 report(0, 1)
         cells = joined([some for _, some in pieces])
         self._outline = rows, cells.columns  # spares a pass
-        return Sample(cells, rows, first or Traits(), self._categories)
+        return Sample(cells, rows, first or Traits())
 
     def _rows_and_names(self) -> tuple[int, list[str]]:
         if self._outline is None:

@@ -1,43 +1,54 @@
-"""Excel workbooks."""
+"""Excel workbooks, and OpenDocument's."""
 
-import logging
+import datetime
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-import fastexcel
+import numpy as np
 import polars as pl
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from farflung._util.arrays import require_memory
-from farflung._util.checks import warn
 from farflung._util.errors import InputError
+from farflung.io.batch import Batch, Note, Reading, Skips
 from farflung.io.cells import chosen_sheet
-from farflung.io.frames import as_frame
-from farflung.io.layout import HEAD_ROWS, find_layout
+from farflung.io.frames import series_of
+from farflung.io.layout import HEAD_ROWS, find_layout, is_comment, without_fillers
+from farflung.io.totals import without_total
 
+_ROW = "the sheet's row"
 _MOST_EMPTY_CELLS = 30_000_000
 _FILLED_BEYOND_Z = re.compile(rb' r="([A-Z]{2,9})\d+"[^>/]*>')
 _LAST_FILLED_ROW = re.compile(rb'(?s).* r="[A-Z]+(\d{1,18})"[^>/]*>')
 
 
-def read_workbook(stream: BinaryIO, sheet: str | None, header: bool | None, expected: Sequence[str]) -> pl.DataFrame:
-    logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it remarks on every empty column
+def read_workbook(stream: BinaryIO, reading: Reading) -> Iterator[Batch]:
     if zipfile.is_zipfile(stream):
         _require_room(zipfile.ZipFile(stream))
     stream.seek(0)
     try:
-        book = fastexcel.read_excel(stream.read())
-        sheet = _sheet(book, sheet)
-        head = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string").to_polars()
-        names, first_row = find_layout([[cell or "" for cell in row] for row in head.iter_rows()], header, expected)
-        if first_row >= len(head):
-            return pl.DataFrame(schema=dict.fromkeys(names, pl.String))
-        frame = book.load_sheet(sheet, header_row=None, skip_rows=first_row, schema_sample_rows=None).to_polars()
-    except fastexcel.FastExcelError as error:
-        raise InputError(f"it cannot be read as a workbook ({str(error).splitlines()[0]})") from None
-    return as_frame(pl.DataFrame([_as_shown(column).alias(name) for column, name in zip(frame, names, strict=True)]))
+        sheet, notes = _sheet(CalamineWorkbook.from_filelike(stream), reading.sheet)
+        rows = sheet.to_python(skip_empty_area=False)
+    except (CalamineError, OverflowError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(f"it cannot be read as a workbook ({str(error).partition(chr(10))[0]})") from None
+    top, left = sheet.start or (0, 0)
+    rows = [row[left:] for row in rows] if left else rows
+    head = [
+        [str(_plain(cell)) for cell in row] if place >= top else [] for place, row in enumerate(rows[: top + HEAD_ROWS])
+    ]
+    skips = Skips(_ROW)
+    names, first_row, header, more = find_layout(
+        head, {i for i, row in enumerate(head) if is_comment(row)}, reading, skips
+    )
+    columns = zip(*rows[first_row:], strict=True) if first_row < len(rows) else [()] * len(names)
+    cells = pl.DataFrame([_column(name, column) for name, column in zip(names, columns, strict=True)])
+    batch = without_fillers(Batch(cells, lines=np.arange(first_row, len(rows)) + 1), header, skips)
+    yield from without_total([batch._replace(notes=[*notes, *more, *skips.notes()])], list, _ROW)
 
 
 def _require_room(book: zipfile.ZipFile) -> None:
@@ -54,23 +65,39 @@ def _require_room(book: zipfile.ZipFile) -> None:
             )
 
 
-def _sheet(book: fastexcel.ExcelReader, wanted: str | None) -> str:
-    if wanted or len(book.sheet_names) == 1:
-        return chosen_sheet("sheet", book.sheet_names, wanted or book.sheet_names[0])
-    sheets = (book.load_sheet(name, header_row=None, dtypes="string") for name in book.sheet_names)
-    sizes = {sheet.name: sheet.height * sheet.width for sheet in sheets}
+def _sheet(book: CalamineWorkbook, wanted: str | None) -> tuple[Any, list[Note]]:
+    """The one that is asked for, the only visible one, or one that is by far the largest of those."""
+    grids = [said for said in book.sheets_metadata if said.typ == SheetTypeEnum.WorkSheet]
+    visible = [said.name for said in grids if said.visible == SheetVisibleEnum.Visible] or book.sheet_names
+    names = [chosen_sheet("sheet", book.sheet_names, wanted)] if wanted else visible
+    sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
+    sizes = {name: sheet.height * sheet.width for name, sheet in sheets.items()}
+    if not any(sizes.values()):
+        hidden = [said.name for said in grids if said.name not in visible and not wanted]
+        raise InputError(
+            "it is empty" + f", but for the hidden sheet {''.join(hidden[:1])!r}; see `sheet`" * bool(hidden)
+        )
     large = [name for name in sizes if 5 * sizes[name] >= max(sizes.values())]
-    if len(large) == 1 and sum(map(bool, sizes.values())) > 1:
-        warn(f"reading the sheet {large[0]!r}, which is by far the largest; choose another with `sheet`")
-    return large[0] if len(large) == 1 else chosen_sheet("sheet", large, None)
+    name = large[0] if len(large) == 1 else chosen_sheet("sheet", large, None)
+    note = Note(f"reading the sheet {name!r}, which is by far the largest; choose another with `sheet`")
+    return sheets[name], [note] * (sum(map(bool, sizes.values())) > 1)
 
 
-def _as_shown(column: pl.Series) -> pl.Series:
-    """Excel keeps whole numbers as floats, and dates and times as moments."""
+def _plain(cell: Any) -> Any:
+    """Excel keeps whole numbers as floats."""
+    return int(cell) if type(cell) is float and cell.is_integer() and abs(cell) < 2**53 else cell
+
+
+def _column(name: str, cells: Sequence[Any]) -> pl.Series:
+    """An empty cell and an error, such as #NAME?, both come as empty text.
+
+    A time becomes text, since only the plan can tell a lap of 1:05 from five past one.
+    """
+    kinds = set(map(type, cells))
+    values = [None if cell == "" else cell for cell in cells] if str in kinds else cells
+    if {datetime.date, datetime.datetime} <= kinds:  # midnight comes as a date
+        values = [datetime.datetime(*cell.timetuple()[:3]) if type(cell) is datetime.date else cell for cell in values]
+    column = series_of(name, values)
     if column.dtype == pl.Float64 and ((column % 1 == 0) & (column.abs() < 2**53)).all():
         return column.cast(pl.Int64)
-    if column.dtype == pl.Datetime and (column.dt.year() < 1900).all():
-        return column.dt.time()
-    if column.dtype == pl.Datetime and (column == column.dt.truncate("1d")).all():
-        return column.dt.date()
-    return column
+    return series_of(name, list(map(_plain, values))) if column.dtype == pl.String and float in kinds else column

@@ -5,17 +5,21 @@ import gzip
 import io
 import math
 from collections.abc import Iterable
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 import polars as pl
 
+from farflung._util.checks import warn
 from farflung._util.errors import InputError
 from farflung._util.files import replacing
 
 _FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"
 _HARMLESS = r"^\s*(?:[+-]\s*\p{Sc}?[\d\s.,']*(?:[eE][+-]?\d+)?\s*[%\p{Sc}]?|-inf)\s*$"
-_EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_575, 16_384
+_EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
+_EXCEL_WIDEST = 80  # characters
+_EXCEL_FORMATS = {datetime.datetime: "yyyy-mm-dd hh:mm:ss", datetime.date: "yyyy-mm-dd", datetime.time: "hh:mm:ss"}
 
 
 def _defused(text: pl.Series) -> pl.Series:
@@ -63,32 +67,49 @@ def _parquet(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
         raise failures[0]
 
 
+def _for_excel(cell: Any) -> Any:
+    """As text, whatever Excel cannot hold as it is: a long number, a moment with a zone, or a date before its time."""
+    if isinstance(cell, Decimal):
+        return float(cell) if len(cell.normalize().as_tuple().digits) <= 15 else str(cell)
+    if isinstance(cell, datetime.date):
+        return str(cell) if getattr(cell, "tzinfo", None) or (cell.year, cell.month) < (1900, 3) else cell
+    if isinstance(cell, int | float):
+        return cell if math.isfinite(cell) and (isinstance(cell, float) or abs(cell) < 1e15) else str(cell)
+    return cell if cell is None or isinstance(cell, datetime.time) else str(cell)
+
+
 def _excel(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
     import xlsxwriter
 
     zipped = io.BytesIO()  # the library leaves its archive open if a write fails
     with xlsxwriter.Workbook(zipped, {"in_memory": True}) as book:
-        sheet, line = book.add_worksheet("outliers"), 0
-        sheet.freeze_panes(1, 0)
+        sheet, line, widths, cut = book.add_worksheet("outliers"), 0, list[int](), list[str]()
+        formats = {kind: book.add_format({"num_format": form}) for kind, form in _EXCEL_FORMATS.items()}
+        bold = book.add_format({"bold": True})
         for frame in frames:
-            if line + len(frame) > _EXCEL_ROWS or frame.width > _EXCEL_COLUMNS:
+            if line + len(frame) > _EXCEL_ROWS + (line > 0) or frame.width > _EXCEL_COLUMNS:
                 raise InputError(
                     f"a sheet holds {_EXCEL_ROWS:,} rows and {_EXCEL_COLUMNS:,} columns; write CSV or Parquet"
                 )
-            for row in [frame.columns] * (line == 0) + frame.rows():
-                for place, cell in enumerate(row):
-                    if isinstance(cell, bool):
-                        sheet.write_boolean(line, place, cell)
-                    elif (isinstance(cell, float) and math.isfinite(cell)) or (
-                        isinstance(cell, int) and abs(cell) < 1e15
-                    ):
-                        sheet.write_number(line, place, cell)
-                    elif cell is not None:  # plain `write` would run "=1+1" and "{=1+1}"
-                        sheet.write_string(
-                            line, place, cell.isoformat(" ") if isinstance(cell, datetime.datetime) else str(cell)
-                        )
+            names = frame.columns
+            widths = widths or [len(name) + 2 for name in names]  # with room for the filter's button
+            for row in [names] * (line == 0) + frame.rows():
+                for place, cell in enumerate(map(_for_excel, row)):
+                    if isinstance(cell, str):  # plain `write` would run "=1+1" and "{=1+1}"
+                        sheet.write_string(line, place, cell[:_EXCEL_CHARACTERS], None if line else bold)
+                        cut += [f"row {line + 1} of column {names[place]!r}"] * (len(cell) > _EXCEL_CHARACTERS)
+                    elif cell is not None:
+                        sheet.write(line, place, cell, formats.get(type(cell)))
+                    shown = cell if isinstance(cell, str) else _EXCEL_FORMATS.get(type(cell)) or str(cell)[:12]
+                    widths[place] = max(widths[place], len(shown))
                 line += 1
-        sheet.autofit()
+        sheet.freeze_panes(1, 0)
+        sheet.autofilter(0, 0, line - 1, len(widths) - 1)
+        for place, width in enumerate(widths):
+            sheet.set_column(place, place, min(width + 2, _EXCEL_WIDEST))
+    if cut:
+        more = f" (and {len(cut) - 1:,} more)" * (len(cut) > 1)
+        warn(f"the cell in {cut[0]}{more} is cut to the {_EXCEL_CHARACTERS:,} characters that Excel holds")
     stream.write(zipped.getbuffer())
 
 

@@ -1,6 +1,6 @@
 """From any table to its ranked outliers, with a reason for each."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -38,6 +38,7 @@ class Findings:
     numbers: Array  # and as coordinates
     sample: Array  # the coordinates of some rows from all over the table, for a map
     sample_scores: Array
+    notes: list[str] = field(default_factory=list)  # what the user was warned of
 
     @property
     def standing_out(self) -> int:

@@ -9,7 +9,7 @@ import polars as pl
 
 from farflung._util import progress
 from farflung._util.arrays import Array, evenly_spaced
-from farflung._util.checks import check_count, warn
+from farflung._util.checks import check_count, noted, warn
 from farflung._util.errors import InputError, RowError
 from farflung.encoding.choices import Choices
 from farflung.encoding.columns import level_of
@@ -46,6 +46,7 @@ class Evaluation:
     n_rows: int
     n_outliers: int
     plan_lines: list[str]
+    notes: list[str]  # on how the table was read
 
     def __repr__(self) -> str:
         with pl.Config(tbl_rows=-1):
@@ -137,7 +138,8 @@ def evaluate_source(
         check_count("n_neighbors", k)
     if np.isscalar(label):
         choices = replace(choices, ignore=[*as_names(choices.ignore), str(label)])
-    plan, rows, methods = prepare(source, choices, *methods)
+    with noted() as notes:
+        plan, rows, methods = prepare(source, choices, *methods)
     truth = outlier_labels(_labels(source, label), outlier_value)
     if max(ks) >= len(rows):
         warn(f"k is lowered to {len(rows) - 1} where it is too large for {len(rows)} rows")
@@ -157,4 +159,5 @@ def evaluate_source(
         swept = [row for method in methods if isinstance(method, SolvingSet) for row in _sweep(method, rows, truth, ks)]
     results.sort(key=lambda result: (kinds.index(METHODS[result[0]]), result[1]))
     table = pl.DataFrame(results, ["method", "k", "f1", "roc_auc", "average_precision"], orient="row")
-    return Evaluation(table, pl.DataFrame(swept) if swept else None, curves, len(rows), int(truth.sum()), plan.lines())
+    sets = pl.DataFrame(swept) if swept else None
+    return Evaluation(table, sets, curves, len(rows), int(truth.sum()), plan.lines(), notes)

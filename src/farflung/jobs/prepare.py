@@ -40,7 +40,7 @@ def chosen_method(name: str, **settings: Any) -> Method:
 
 def plan_for(sample: Sample, choices: Choices, threads: int) -> Plan:
     require_two_rows(sample.n_rows)
-    choices = replace(choices, categories=[*as_names(choices.categories), *sample.categories])
+    choices = replace(choices, categories=[*as_names(choices.categories), *sample.traits.categories])
     plan = Plan.make(sample.cells, choices, sample.n_rows, sample.traits.comma_separated, threads)
     if sample.traits.may_lack_columns:
         plan.loose = [name for name in plan.names if _is_loose(sample.cells[name])]

@@ -69,6 +69,7 @@ def write_evaluation(evaluation: Evaluation, path: PathLike, title: str, made_by
         title=title,
         made_by=made_by,
         plan_lines=evaluation.plan_lines,
+        notes=evaluation.notes,
         evaluation=evaluation,
         best=best,
         ks=ks,

@@ -24,6 +24,7 @@ def write_findings(findings: Findings, path: PathLike, title: str, made_by: str)
         title=title,
         made_by=made_by,
         plan_lines=findings.plan.lines(),
+        notes=findings.notes,
         findings=findings,
         cut=score_text(top.threshold),
         rows=rows,

@@ -16,7 +16,7 @@ from starlette.requests import ClientDisconnect
 
 from farflung._util.arrays import Array
 from farflung._util.errors import InputError
-from farflung.io.frames import complete_records
+from farflung.io.records import Needed
 from farflung.model.model import Model
 from farflung.server.live_model import LiveModel
 from farflung.server.metrics import Metrics
@@ -49,7 +49,7 @@ def _answer(model: Model, body: bytes, show_neighbors: bool) -> tuple[bytes, Arr
     if set(map(type, rows)) - {dict}:
         raise InputError(f"row {[type(row) is dict for row in rows].index(False)} (counted from 0) is not an object")
 
-    cells = complete_records(rows, model.table_plan.names, model.table_plan.loose)
+    cells = Needed(model.table_plan.names, model.table_plan.loose).cells(rows)
     verdicts = model.judge(cells, strict=True)
     columns = {name: values.tolist() for name, values in model.columns_of(verdicts).items()}
     if request.get("reasons"):
