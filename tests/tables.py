@@ -1,6 +1,10 @@
-"""Seeded tables of the shapes that break neighbour searches."""
+"""Seeded tables of the shapes that break neighbour searches, and a short way to read one."""
 
 import numpy as np
+
+from farflung.io.batch import Reading
+from farflung.io.folders import parts_at
+from farflung.io.source import joined
 
 
 def _with_huge_value(random, rows, columns, value):
@@ -40,3 +44,11 @@ def table(shape, rows, columns, seed=0):
 
 def column(*values):
     return np.array(values, float)[:, None]
+
+
+def read(content, **options):
+    """The cells of a file's content, and the reader's notes."""
+    parts = parts_at(content if isinstance(content, bytes) else content.encode(), Reading(**options))
+    batches = [batch for part in parts for batch in part.batches()]
+    cells = joined([batch.cells for batch in batches if len(batch.cells)] or [batches[0].cells])
+    return cells, [note for batch in batches for note in batch.notes]

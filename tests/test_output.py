@@ -1,11 +1,13 @@
 """What the commands write, and that a cell's text stays text."""
 
+import datetime
 import os
 import subprocess
 import sys
 import zipfile
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
@@ -67,3 +69,20 @@ def test_a_full_disk_leaves_the_old_file(name, run, tmp_path):
     full = run(*arguments, "-o", name, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000)))
     assert full.status == 1 and "too large" in full.err
     assert (tmp_path / name).read_bytes() == before and len(list(tmp_path.iterdir())) == 2
+
+
+def test_excel_output_is_ready_to_use(run, tmp_path):
+    random = np.random.default_rng(0)
+    days = [datetime.date(2024, 1, 13) + datetime.timedelta(int(day)) for day in random.integers(9, size=30)]
+    frame = pl.DataFrame({"day": days, "x": random.normal(size=30).round(2), "note": ["y" * 40_000, *["short"] * 29]})
+    frame = frame.with_columns(pl.col("x").cast(pl.Decimal(9, 2)), at=pl.col("day").dt.combine(datetime.time(9, 30)))
+    frame.write_parquet(tmp_path / "t.parquet")
+    frame.write_csv(tmp_path / "t.csv", date_format="%d/%m/%Y")
+    for source in ("t.parquet", "t.csv"):
+        assert "of column 'note' is cut to the 32,767" in run("detect", source, "--top", 30, "-o", "o.xlsx").err
+        sheet = openpyxl.load_workbook(tmp_path / "o.xlsx").active
+        assert (sheet.auto_filter.ref, sheet.freeze_panes) == ("A1:H31", "A2")
+        assert sheet.column_dimensions["A"].width < 12 < sheet.column_dimensions["H"].width
+        assert sheet.column_dimensions["G"].width < 100
+        day, x, note, at = next(row[4:] for row in sheet.values if row[1] == 1)
+        assert (day.date(), x, len(note), at) == (days[0], float(frame[0, "x"]), 32_767, frame[0, "at"])

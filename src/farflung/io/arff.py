@@ -1,21 +1,22 @@
 """Weka's ARFF, which declares each column's type."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import polars as pl
 
 from farflung._util.errors import InputError
 from farflung.io.batch import Batch, Note, Traits, require_width
 from farflung.io.cells import unique_names
-from farflung.io.line_format import LineFormat, regular_cells
+from farflung.io.line_format import LineFormat, More, regular_cells
 from farflung.io.numbers import looks_like_value
 from farflung.io.text import check_line
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}},]|[^\s,{{}}%]+")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
-_SPECIAL = re.compile(r"""['"{%\s]""")
+_SPECIAL = re.compile(r"""["{%\\\s]""")
+_QUOTED_WORDS = re.compile(r"(?:[^']*+(?<![^,])'[^',]*+'(?![^,]))*+[^']*+")
 # The parts of Java's date patterns that polars has too.
 _DATE_PARTS = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d", "d": "%d"}
 _DATE_PARTS |= {"HH": "%H", "H": "%H", "hh": "%I", "mm": "%M", "ss": "%S", "SSS": "%3f", "a": "%p", "'T'": "T"}
@@ -94,9 +95,9 @@ class Arff(LineFormat):
         self.names.append(name)
         self._zeros.append(levels[0] if levels else "" if kind in ("string", "date") else "0")
 
-    def record(self, line: str, more: Iterator[str]) -> list[str] | None:
-        if line and not _SPECIAL.search(line):
-            cells = line.split(",")
+    def record(self, line: str, more: More) -> list[str] | None:
+        if line and not _SPECIAL.search(line) and ("'" not in line or _QUOTED_WORDS.fullmatch(line)):
+            cells = line.replace("'", "").split(",")
         elif not (tokens := _tokens(line)):
             return None
         else:
@@ -107,7 +108,7 @@ class Arff(LineFormat):
             cells = self._sparse(tokens) if tokens[:1] == ["{"] else _values(tokens, len(self.names))
         if len(cells) < len(self.names) or any(cells[len(self.names) :]):
             raise InputError(self.wrong_count(cells))
-        return cells
+        return ["" if cell == "?" else cell for cell in cells] if "?" in line else cells
 
     def _sparse(self, tokens: list[str]) -> list[str]:
         cells, pairs = self._zeros.copy(), [token for token in tokens[1:-1] if token != ","]
@@ -121,10 +122,13 @@ class Arff(LineFormat):
 
     def quickly(self, block: str) -> pl.DataFrame | None:
         is_odd = any(sign in block for sign in ('"', "\\", "{", "%", "\t", "''", "\n\n")) or block.startswith("\n")
-        return None if is_odd or len(self.names) == 1 else regular_cells(block, self.names, ",", "'")
+        cells = None if is_odd or len(self.names) == 1 else regular_cells(block, self.names, ",", "'")
+        if cells is None or not (" " in block or "?" in block):
+            return cells
+        return cells.select(pl.all().str.strip_chars(" ").replace(["?", ""], None))
 
     def tidied(self, batch: Batch) -> Batch:
-        cells = batch.cells.select(pl.all().str.strip_chars(" ").replace(["?", ""], None))
+        cells = batch.cells
         for place, form in self._dates.items():
             text = cells.to_series(place)
             try:

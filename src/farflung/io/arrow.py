@@ -41,7 +41,7 @@ def read_parquet(source: Any, rows: range | None) -> Iterator[Batch]:
     with _read_as("Parquet"):
         file = _parquet(source)
         said, schema = file.metadata, file.schema
-        intervals = {column.path for column in schema if column.logical_type.type == "INTERVAL"}
+        intervals = {column.path for column in schema if column.converted_type == "INTERVAL"}
         sizes = [said.row_group(group).num_rows for group in range(said.num_row_groups)]
         starts = [0, *itertools.accumulate(sizes)]
         rows = range(starts[-1]) if rows is None else rows
@@ -49,7 +49,7 @@ def read_parquet(source: Any, rows: range | None) -> Iterator[Batch]:
         if not groups:
             yield Batch(named(from_arrow(file.schema_arrow.empty_table())))
             return
-        start, step = starts[groups[0]], 1 + 2 * CELLS_A_BATCH // max(1, said.num_columns)
+        start, step = starts[groups[0]], 1 + CELLS_A_BATCH // max(1, said.num_columns)
         for batch in file.iter_batches(step, groups, use_threads=len(rows) == starts[-1]):
             low, high, start = max(rows.start - start, 0), min(rows.stop - start, len(batch)), start + len(batch)
             if low < high:

@@ -76,7 +76,7 @@ def _columns(field: Any, cells: Any) -> list[pl.Series]:
 def _handed_over(name: str, cells: Any) -> pl.Series:
     if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
         cells.validate(full=True)  # polars takes it on trust that text is UTF-8
-    return pl.Series(name, _Capsule(cells))
+    return pl.Series(_Capsule(cells)).alias(name)
 
 
 class _Capsule:
@@ -113,7 +113,9 @@ def _periods(counts: list[int | None], frequency: str) -> list[Any]:
         if base == "Q":
             return f"{1970 + count // 4}Q{count % 4 + 1}"
         if base == "W":
-            last = np.datetime64(7 * count - 10 + ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"].index(end or "SUN"), "D")
+            last = np.datetime64(
+                7 * count - 10 + ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"].index(end or "SUN"), "D"
+            )
             return f"{last - np.timedelta64(6, 'D')}/{last}"
         if base not in _PERIOD_UNITS:
             return count

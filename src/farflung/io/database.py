@@ -94,7 +94,7 @@ class Query:
                 text = self._text(lambda: [name for (name,) in database.execute("SHOW TABLES").fetchall()], _quoted)
                 if [statement.type for statement in database.extract_statements(text)] != [duckdb.StatementType.SELECT]:
                     raise InputError(_ONLY_READING)
-                reader = database.execute(text).to_arrow_reader(1 << 14)
+                reader = database.sql(text).to_arrow_reader(1 << 14)  # `execute` would hold the whole result
                 yield from in_batches(reader.schema, reader)
         except (duckdb.Error, OSError, UnicodeError) as error:
             raise InputError(f"the database says: {_first_line(error)}") from None

@@ -1,17 +1,19 @@
 """CSV and its relatives."""
 
+import csv
 import functools
 import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import polars as pl
 
 from farflung._util.errors import InputError
 from farflung.io.batch import Batch, Reading, Traits
 from farflung.io.layout import are_units, find_layout, is_comment, is_numbered, names_columns, without_fillers
-from farflung.io.line_format import LineFormat, NoRow, Remark, regular_cells
+from farflung.io.line_format import Following, LineFormat, More, NoRow, Remark, regular_cells
 from farflung.io.numbers import looks_like_value
 from farflung.io.text import LONGEST_LINE, check_line
 
@@ -31,12 +33,22 @@ def _cell_pattern(separator: str) -> re.Pattern[str]:
     return re.compile(rf'(?: *+{_QUOTED} *?|( *+"(?:[^"]++|"")*+\Z)|([^{edge}]*+)){end}')
 
 
+@functools.cache
+def _dialect(separator: str) -> Any:
+    return csv.reader((), delimiter=separator, strict=True).dialect
+
+
 def split(line: str, separator: str, more: Iterator[str]) -> list[str]:
-    """A record's cells. Python's own reader has a limit on their length that only a process-wide setting lifts."""
+    """A record's cells."""
     if separator == SPACES:
         line = line.strip(" \t")
     if '"' not in line:
         return list(filter(None, line.replace("\t", " ").split(" "))) if separator == SPACES else line.split(separator)
+    if ' "' not in line and separator != SPACES:
+        try:
+            return next(csv.reader((line,), _dialect(separator)))
+        except csv.Error:  # a stray quote, a cell that runs on, or one over the limit that is the process's to set
+            pass
     cells, pattern = [], _cell_pattern(separator)
     while True:
         for quoted, unclosed, plain, end in pattern.findall(line):
@@ -66,18 +78,27 @@ def _unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if _WHOLLY_QUOTED.fullmatch(cell) else cell
 
 
-def _cells(line: str, separator: str, more: Iterator[str], width: int | None = None) -> list[str]:
-    """TSV has no quoting, so a line of the right width is a row. Quotes that a program put round a cell come off."""
-    if separator == "\t" and (width is None or line.count("\t") + 1 == width):
-        return [_unquoted(cell) for cell in line.split("\t")] if '"' in line else line.split("\t")
-    return split(line, separator, more)
+def _cells(line: str, separator: str, more: More, width: int | None = None) -> list[str]:
+    """TSV has no quoting, so a line of the right width is a row, and only quotes around a whole cell come off.
+
+    Quotes count only where the lines make no table without them, as when a spreadsheet saves a cell of two lines.
+    """
+    if separator != "\t" or '"' not in line:
+        return split(line, separator, more.take())
+    cells = list(map(_unquoted, line.split("\t")))
+    width = width or len(cells)
+    is_open = any(unclosed for _, unclosed, _, _ in _cell_pattern("\t").findall(line))
+    following = next(filter(None, more.peek()), line) if is_open else line
+    if len(cells) == width == following.count("\t") + 1:
+        return cells
+    return split(line, separator, more.take())
 
 
 def _rows(lines: list[str], separator: str, live: bool = False) -> list[list[str]]:
     """The cells of the record that starts on each line. A line that is none has no cells."""
     rows: list[list[str]] = []
     while len(rows) < len(lines):
-        line, more = lines[len(rows)], iter([] if live else lines[len(rows) + 1 :])
+        line, more = lines[len(rows)], Following([] if live else lines[len(rows) + 1 :])
         try:
             cells = _cells(line, separator, more)
             rows += [cells] + [[]] * sum(cell.count("\n") for cell in cells)
@@ -178,7 +199,7 @@ class Delimited(LineFormat):
             return False
         return self.separator == SPACES or is_comment(cells) or 0 < len(self.names) != len(cells)
 
-    def record(self, line: str, more: Iterator[str]) -> list[str] | None:
+    def record(self, line: str, more: More) -> list[str] | None:
         width = len(self.names)
         if not line or line.isspace():
             if width == 1 or self.separator in line.replace(SPACES, ""):
@@ -207,6 +228,8 @@ class Delimited(LineFormat):
         if cells is None or '"' not in block:
             return cells
         inner = pl.all().str.extract('^"((?:[^"]|"")*)"$').str.replace_all('""', '"', literal=True)
+        if len(self.names) > 1 and cells.tail(1).select(pl.any_horizontal(pl.all().str.contains('^"[^"]*$'))).item():
+            return None  # the next block may show that this quote runs on
         return cells.select(inner.fill_null(pl.all()).replace("", None))
 
     def tidied(self, batch: Batch) -> Batch:

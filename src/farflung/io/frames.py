@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import repeat, starmap
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,8 @@ def flattened(record: dict[str, Any], depth: int = 0) -> dict[str, Any]:
 
 
 def frame_of(records: list[dict[str, Any]], names: Iterable[str]) -> pl.DataFrame:
-    return pl.DataFrame([series_of(_text(name) or "", [record.get(name) for record in records]) for name in names])
+    columns = ((_text(name) or "", list(map(dict.get, records, repeat(name)))) for name in names)
+    return pl.DataFrame(list(starmap(series_of, columns)))
 
 
 def _simple(column: pl.Series) -> list[pl.Series]:

@@ -12,7 +12,7 @@ from farflung.io.batch import MOST_COLUMNS, Batch, Note, Reading, Traits, requir
 from farflung.io.cells import Names, chosen_sheet, generated_name, unique_names
 from farflung.io.frames import flattened, frame_of, series_of
 from farflung.io.layout import names_columns
-from farflung.io.line_format import LineFormat, NoRow
+from farflung.io.line_format import LineFormat, More, NoRow
 from farflung.io.records import Needed
 from farflung.io.text import is_spoilt
 
@@ -51,7 +51,7 @@ class JsonLines(LineFormat):
         self._seen: dict[str, None] = {}
         self._respelt: set[str] = set()
 
-    def record(self, line: str, more: Iterator[str]) -> dict[str, Any] | None:
+    def record(self, line: str, more: More) -> dict[str, Any] | None:
         line = line.strip()
         try:
             value, end = _decode(line)

@@ -1,9 +1,10 @@
 """What a format of one record a line tells the reader of text."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
 
+import numpy as np
 import polars as pl
 
 from farflung._util.errors import InputError
@@ -18,6 +19,26 @@ class Remark(InputError):
     """A bad line that is only a remark, if no row follows it."""
 
 
+class More(Protocol):
+    """The lines after a record's first. A live stream shows none, since it cannot wait for them."""
+
+    def take(self) -> Iterator[str]: ...
+
+    def peek(self) -> Iterator[str]: ...
+
+
+class Following:
+    """Some lines at hand, as `More`."""
+
+    def __init__(self, lines: Sequence[str] = ()) -> None:
+        self._lines = lines
+
+    def peek(self) -> Iterator[str]:
+        return iter(self._lines)
+
+    take = peek
+
+
 class LineFormat:
     """Errors about a line have a text that follows the words "line N"."""
 
@@ -27,7 +48,7 @@ class LineFormat:
         self.traits, self.skips = Traits(), Skips()
         self.notes: list[Note] = []
 
-    def record(self, line: str, more: Iterator[str]) -> Any:
+    def record(self, line: str, more: More) -> Any:
         """The record that starts on a line and may go on in `more`. None if by the format's own rules it is none."""
         raise NotImplementedError
 
@@ -51,15 +72,17 @@ class LineFormat:
 def regular_cells(block: str, names: list[str], separator: str, quote: str | None) -> pl.DataFrame | None:
     """None unless each quote is around a whole cell, and each record has a cell for each name."""
     try:
-        bare, edge, encoded = block, re.escape(separator) + r"\n", block.encode()
+        bare = encoded = block.encode()
     except UnicodeError:
         return None
     if quote and quote in block:
+        edge = re.escape(separator) + r"\n"
         marked = pl.Series([block]).str.replace_all(f"(?:{quote}[^{quote}]*{quote})+", "\0")
         if marked.str.contains(rf"{quote}|[^{edge}]\x00|\x00[^{edge}]")[0]:
             return None
-        bare = marked[0]
-    if bare.count(separator) != bare.count("\n") * (len(names) - 1):
+        bare = marked.cast(pl.Binary)[0]
+    codes = np.frombuffer(bare, np.uint8)  # NumPy counts several times as fast as Python
+    if np.count_nonzero(codes == ord(separator)) != np.count_nonzero(codes == ord("\n")) * (len(names) - 1):
         return None
     schema = dict.fromkeys(names, pl.String)
     try:

@@ -10,7 +10,7 @@ from farflung._util.errors import InputError
 from farflung.io import arff, delimited, json_text, zeek
 from farflung.io.batch import BadLine, Batch, Reading, Skips
 from farflung.io.layout import HEAD_ROWS
-from farflung.io.line_format import LineFormat, NoRow, Remark
+from farflung.io.line_format import Following, LineFormat, NoRow, Remark
 from farflung.io.text import check_line, is_spoilt
 
 _REMARKS = ("%", "#", "//", "```")
@@ -28,6 +28,7 @@ class _Lines:
 
     def peek(self) -> Iterator[str]:
         """The lines to come. It waits for no more of them than are asked for."""
+        yield from self.current
         for place in itertools.count():
             if place == len(self._ahead):
                 if (block := next(self._blocks, None)) is None:
@@ -50,19 +51,15 @@ class _Lines:
     def block(self) -> str:
         return self._ahead.popleft() if self._ahead else next(self._blocks, "")
 
-    def take_apart(self, block: str) -> None:
+    def take_apart(self, block: str) -> bool:
         self.current.extend(block.split("\n")[:-1])
+        return bool(block)
 
-    def __iter__(self) -> "_Lines":
-        return self
-
-    def __next__(self) -> str:
-        if not self.current:
-            self.take_apart(self.block())
-        if not self.current:
-            raise StopIteration
-        self.number += 1
-        return self.current.popleft()
+    def take(self) -> Iterator[str]:
+        """The next lines, even past the end of the block."""
+        while self.current or self.take_apart(self.block()):
+            self.number += 1
+            yield check_line(self.current.popleft())
 
 
 def _is_content(line: str) -> bool:
@@ -120,20 +117,25 @@ class TextTable:
 
     def _quickly(self, form: LineFormat, block: str) -> Batch | None:
         count = block.count("\n")
-        if count < _FEWEST_FOR_POLARS or self._remarks or (cells := form.quickly(block)) is None:
+        if count < _FEWEST_FOR_POLARS or self._remarks:
             return None
-        lengths = np.ones(len(cells), np.int64)
-        if len(cells) < count and not self._live:
-            lengths += sum(column.str.count_matches("\n").fill_null(0).to_numpy() for column in cells)
-        if lengths.sum() != count:
+        numbers = np.arange(count) + self._lines.number + 1
+        if (cells := form.quickly(block)) is not None:
+            if len(cells) < count and not self._live:  # some cells have several lines
+                lengths = 1 + sum(column.str.count_matches("\n").fill_null(0).to_numpy() for column in cells)
+                numbers = numbers[np.cumsum(lengths) - lengths] if np.sum(lengths) == count else numbers
+        elif len(form.names) > 1 and (block.startswith("\n") or "\n\n" in block):  # blank lines alone may be odd
+            lines = block.split("\n")[:-1]
+            numbers = numbers[np.fromiter(map(bool, lines), bool, count)]
+            cells = form.quickly("\n".join([*filter(None, lines), ""])) if len(numbers) else None
+        if cells is None or len(cells) != len(numbers):
             return None
-        numbers = self._lines.number + 1 + lengths.cumsum() - lengths
         self._lines.number += count
         return Batch(cells, form.traits, lines=numbers)
 
     def _by_line(self, form: LineFormat, block: str, skips: Skips) -> Batch:
         lines, records, numbers, check = self._lines, [], [], is_spoilt(block)
-        more = iter(()) if self._live else map(check_line, lines)  # a quoted cell may run on, even past the block
+        more = Following() if self._live else lines
         lines.take_apart(block)
         current = lines.current
         while current:

@@ -52,5 +52,5 @@ def read_numpy(stream: BinaryIO, wanted: str | None) -> Iterator[Batch]:
         columns: list[pl.Series] = [column for name in tables for column in as_frame(part(name, start))]
         for name in beside:
             some = part(name, start).ravel()
-            columns += as_frame(some) if some.dtype.names else from_numpy(name or generated_name(0), some)
+            columns.extend(as_frame(some) if some.dtype.names else from_numpy(name or generated_name(0), some))
         yield Batch(named(columns) if beside else pl.DataFrame(columns))

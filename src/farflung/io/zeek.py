@@ -2,14 +2,14 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import polars as pl
 
 from farflung._util.errors import InputError
 from farflung.io.batch import Batch, require_width
 from farflung.io.cells import unique_names
-from farflung.io.line_format import LineFormat, regular_cells
+from farflung.io.line_format import LineFormat, More, regular_cells
 from farflung.io.text import is_spoilt
 
 
@@ -38,7 +38,7 @@ class Zeek(LineFormat):
         self.first_line += "".join(header[self.first_line - 1 : self.first_line]).startswith("#types")
         self._is_ours = True  # logs that were joined may be of different kinds
 
-    def record(self, line: str, more: Iterator[str]) -> list[str] | None:
+    def record(self, line: str, more: More) -> list[str] | None:
         cells = line.split(self._separator)
         if cells[0] == "#fields":
             self._is_ours = cells[1:] == self._fields
