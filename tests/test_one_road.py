@@ -1,5 +1,6 @@
 """A row's score depends on neither its batch, nor its container, nor the front that it comes through."""
 
+import functools
 import io
 import json
 import multiprocessing
@@ -68,9 +69,12 @@ class Pipe(io.BytesIO):
         return super().read1(min([size, *(cut - self.tell() for cut in self.cuts if cut > self.tell())]))
 
 
+loaded = functools.cache(load_model)
+
+
 def streamed(model, content, cuts=(), **options):
     """The results, and the count of bad lines."""
-    fitted = load_model(model)
+    fitted = loaded(model)
     stream = Stream(Results(fitted, False), Spelling(decimal=options.get("decimal")))
     batches = live_batches(Pipe(content, cuts), FileOptions(**options).reading(fitted.table_plan))
     return pl.concat(result.table for _, result in stream.results(batches)), stream.bad_lines
@@ -144,6 +148,15 @@ def test_joined_files(model, start, rows):
     content = (start + TRAINING[:rows].write_csv()).encode() * 3
     found, bad_lines = streamed(model, content)
     assert (len(found), bad_lines) == (3 * rows, 0) and found.equals(predicted(model, content))
+
+
+@pytest.mark.parametrize("after", ["", "\n", "Z,5,Zürich,2024-03-05\n"])
+def test_totals_in_a_stream_as_in_a_file(model, after):
+    content = (TRAINING[:30].write_csv() + f"Total,{TRAINING[:30, 'amount'].sum():.3f},,\n{after}").encode()
+    expected = predicted(model, content)
+    assert len(expected) == (32 if after.strip() else 30)
+    for cuts in ([], range(0, len(content), 25)):
+        assert streamed(model, content, cuts)[0].equals(expected)
 
 
 def test_a_line_that_does_not_decode_is_a_bad_line(model, capsys):

@@ -76,19 +76,13 @@ def _columns(field: Any, cells: Any) -> list[pl.Series]:
 def _handed_over(name: str, cells: Any) -> pl.Series:
     if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
         cells.validate(full=True)  # polars takes it on trust that text is UTF-8
-    return pl.Series(_Capsule(cells)).alias(name)
-
-
-class _Capsule:
-    """Handed an Arrow array as such, polars would import pandas and Arrow's compute functions."""
-
-    def __init__(self, cells: Any) -> None:
-        self.__arrow_c_array__ = cells.__arrow_c_array__
+    return pl.Series(cells).alias(name)
 
 
 def _moments(name: str, cells: Any) -> pl.Series:
     """With their zone. polars knows only zones that have a name, so a bare offset is kept in ISO text."""
-    zone, unit = cells.type.tz, cells.type.unit
+    zone = cells.type.tz
+    unit: Any = cells.type.unit
     counts = _handed_over(name, cells.view(pa.int64()))
     counts, unit = (counts.clip(-(10**15), 10**15) * 1000, "ms") if unit == "s" else (counts, unit)
     moments = in_calendar(counts.cast(pl.Datetime(unit)))

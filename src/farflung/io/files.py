@@ -85,7 +85,7 @@ class File:
                 if _start_of(stream).startswith(_GZIP):
                     stream = stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb"))
                 # Binary formats jump about, which in packed data means unpacking it again and again.
-                if isinstance(stream, gzip.GzipFile | zipfile.ZipExtFile) and is_binary(_start_of(stream)):
+                if is_binary(_start_of(stream)) and isinstance(stream, gzip.GzipFile | zipfile.ZipExtFile):
                     stream = io.BytesIO(stream.read())
                 yield cast(BinaryIO, stream)
         except _DAMAGE as error:

@@ -19,6 +19,7 @@ from farflung.io.database import Query, kind_of_database
 from farflung.io.files import START, File, is_binary
 from farflung.io.lines import TextTable
 from farflung.io.text import live_blocks
+from farflung.io.totals import without_live_total
 
 SomePath = TypeVar("SomePath", bound=PurePath)
 
@@ -158,4 +159,5 @@ def live_batches(pipe: Any, reading: Reading) -> Iterator[Batch] | bytes:
         start += more
     if is_binary(start) or reading.query is not None:
         return start + bytes(pipe.read())
-    return TextTable(live_blocks(pipe, reading.encoding or "utf-8", start), reading, live=True).batches()
+    table = TextTable(live_blocks(pipe, reading.encoding or "utf-8", start), reading, live=True)
+    return without_live_total(table.batches()) if table.may_have_totals else table.batches()

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from farflung._util.arrays import Array
-from farflung.io.batch import Batch, Skips
+from farflung.io.batch import Batch, Note, Skips
 from farflung.io.cells import tidy
 from farflung.io.numbers import looks_like_value, plain_numbers, read_numbers
 
 _LABEL = re.compile(r"\b(?:totals?|sum|summe|gesamt)\b")
 _FEWEST_VALUES = 5  # 1, 2, 3 is no sum, unless something else says so
+_MOST_LIVE_CELLS = 1 << 20  # a longer stream is a feed, and no spreadsheet
 
 
 def _numbers(column: pl.Series) -> Array:
@@ -32,10 +34,15 @@ def _rounding(cell: object, count: int) -> float:
     return 10.0 ** -len(decimals[1]) * (0.5 + 0.6 * count**0.5) if decimals else 0.0
 
 
+def _is_labelled(row: Iterable[object]) -> bool:
+    return bool(_LABEL.search(tidy(" ".join(cell for cell in row if isinstance(cell, str)))))
+
+
+@np.errstate(all="ignore")
 def _is_total(last: pl.DataFrame, others: Callable[[], Iterable[pl.DataFrame]], some: pl.DataFrame) -> bool:
     """`others` reads all rows but the `last`, of which `some` are at hand."""
     row = last.row(0, named=True)
-    is_labelled = any(isinstance(cell, str) and _LABEL.search(tidy(cell)) for cell in row.values())
+    is_labelled = _is_labelled(row.values())
     names = [name for name, cell in row.items() if cell is not None and looks_like_value(str(cell).strip("$€£ "))]
     totals = {name: total for name in names[:50] if (total := _numbers(last[name])[:, 0]).any()}
     sizes = {name: np.abs(_numbers(some[name].tail(200))).max(axis=1, initial=0) for name in totals}
@@ -79,12 +86,44 @@ def without_total(batches: Iterable[Batch], again: Callable[[], Iterable[Batch]]
 
         def others() -> Iterator[pl.DataFrame]:
             for batch in [last] if before is None else again():
-                yield batch.cells.filter(pl.Series(batch.lines != line, dtype=pl.Boolean))
+                yield batch.cells.filter(pl.Series(np.asarray(batch.lines) != line))
 
-        with np.errstate(all="ignore"):
-            is_total = _is_total(last.cells[-1:], others, rest if before is None else pl.concat([before, rest]))
-        if is_total:
-            (skips := Skips(word)).add("totals, since it has the sums of the rows above", line)
+        if _is_total(last.cells[-1:], others, rest if before is None else pl.concat([before, rest])):
             held[0] = last._replace(cells=rest, lines=last.lines[:-1])
-            held[-1] = held[-1]._replace(notes=[*held[-1].notes, *skips.notes()])
+            held[-1] = held[-1]._replace(notes=[*held[-1].notes, *_notes(word, line)])
     yield from held
+
+
+def _notes(word: str, line: int) -> list[Note]:
+    (skips := Skips(word)).add("totals, since it has the sums of the rows above", line)
+    return skips.notes()
+
+
+def without_live_total(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """A row that has the sums, and a label or a gap, waits to see whether it is the last. No other row waits."""
+    seen: list[pl.DataFrame] = []
+    size, held, gaps = 0, None, set[str]()
+    for batch in batches:
+        cells, lines = batch.cells, batch.lines
+        if held and (len(cells) or batch.bad_lines):
+            yield held
+            held = None
+        size += cells.width * len(cells)
+        if size > _MOST_LIVE_CELLS:
+            seen = []
+        elif len(cells) and lines is not None:
+            row = cells.row(-1, named=True)
+            new_gaps = {name for name, cell in row.items() if cell is None} - gaps
+            gaps.update(column.name for column in cells if column.has_nulls())
+            is_odd = _is_labelled(row.values()) or any(cells[name].null_count() == 1 for name in new_gaps)
+            if is_odd and not any(bad.number > lines[-1] for bad in batch.bad_lines):
+                rest = pl.concat([*seen, cells[:-1]])
+                if _is_total(cells[-1:], partial(list, [rest]), rest):
+                    held = Batch(cells[-1:], batch.traits, lines=lines[-1:])
+                    batch = batch._replace(cells=cells[:-1], lines=lines[:-1])
+            seen.append(cells)
+            if len(seen) > 100:  # a frame costs far more than a row
+                seen = [pl.concat(seen, rechunk=True)]
+        yield batch
+    if held and held.lines is not None:
+        yield Batch(held.cells.clear(), held.traits, _notes("line", int(held.lines[0])), held.lines[:0])

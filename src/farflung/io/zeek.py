@@ -42,7 +42,7 @@ class Zeek(LineFormat):
         cells = line.split(self._separator)
         if cells[0] == "#fields":
             self._is_ours = cells[1:] == self._fields
-        if not line or line.startswith("#"):
+        if not line.strip(" ") or line.startswith("#"):
             return None
         if not self._is_ours:
             raise InputError("is in a log that has other fields than the first")
