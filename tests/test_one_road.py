@@ -195,6 +195,19 @@ def test_a_mark_that_training_showed_or_the_user_names_is_read(model, tmp_path):
     assert farflung.load(tmp_path / "m").outlier_score({"x": ["5,125"]}) == grouped.outlier_score({"x": [5125]})
 
 
+@pytest.mark.parametrize(
+    ("training", "cells"),
+    [
+        (lambda x: f"{x:.2f}".replace(".", ","), ["5,125", 5.125, 5.1, "5,1", "n/a", 4]),
+        (lambda x: f"0:{x:02.0f}:10", ["0:05:10", "310", 310.5, None]),
+    ],
+)
+def test_typed_and_written_cells_are_read_alike_alone_and_together(training, cells):
+    fitted = farflung.fit({"lap": list(map(training, random.normal(5, 1, 90)))})
+    records = [{"lap": cell} for cell in cells]
+    assert fitted.outlier_score(records).tolist() == [fitted.outlier_score([record]).item() for record in records]
+
+
 def test_notes_come_back_from_a_cluster_once_each(model, cluster, tmp_path):
     for name, part in (("1.csv", TRAINING[:200]), ("2.csv", TRAINING[200:].cast(pl.String))):
         part[5, "amount"] = "late" if name == "2.csv" else 5

@@ -41,7 +41,7 @@ def streaming(folder):
 @pytest.mark.parametrize(
     ("header", "usual", "odd", "bad"),
     [
-        ("shop;age;amount\n", "a;40;50,5", "a;40;9400", ["a;old;1", "a;1", 'a;1;"2']),
+        ("shop;age;amount\n", "a;40;50.5", "a;40;9400", ["a;40;50,5", "a;1", 'a;1;"2']),
         ("", json.dumps(USUAL), json.dumps(ODD), ["{", json.dumps(USUAL | {"age": "old"}), '{"age": 1}']),
     ],
 )

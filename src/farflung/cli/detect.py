@@ -50,7 +50,7 @@ def detect(
 
         write_findings(findings, report, title_of(data), command_line())
     if output is not None and output_format(output) in (".parquet", ".xlsx", ".jsonl", ".ndjson"):
-        result = findings.typed_table()
+        result = findings.typed_table(dates=output_format(output) == ".xlsx")
     id = [result.columns[4 + place] for place, column in enumerate(plan.columns) if column.name == plan.id]
     emit([Explained(result, dict(enumerate(findings.reasons)))], output, ["rank", "row", *id, "score", "why"])
     if tied := findings.top.n_tied:

@@ -152,6 +152,7 @@ class PartitionedFiles:
             involved.points,
             sample,
             scores,
+            choices.spelling,
         )
 
     def map(self, job: Callable[[pl.DataFrame, int], Any], loose: list[str]) -> Iterator[Any]:

@@ -15,7 +15,7 @@ from farflung.encoding.levels import level_codes, rows_as_rare
 from farflung.encoding.moving import names_years, pattern_of
 from farflung.io.cells import MISSING, Spelling, shorten, tidy, tidy_text
 from farflung.io.dates import DAY, read_dates, zone_offsets
-from farflung.io.numbers import in_percent, plain_numbers, read_numbers, show_number
+from farflung.io.numbers import SPAN, Readings, in_percent, other_mark, plain_numbers, read_numbers, show_number
 
 # Beyond this many spreads a value counts by its logarithm, or all other rows would tie as its neighbours.
 _WILD = 1e5
@@ -91,6 +91,8 @@ class Number(Column):
     strays: list[str] = field(default_factory=list)  # words that the training table had among its numbers
     is_share: bool = False  # it was written from 0 to 1, so that 25% means 0.25
     is_flag: bool = False  # it was 0 or 1, so that it may also be written in words
+    has_thousands: bool = False  # it was written with thousands marks, so that 5,125 may be a whole number
+    has_other_mark: bool = False  # a few of its numbers were written with the other decimal mark
 
     kind = "number"
 
@@ -109,20 +111,26 @@ class Number(Column):
         decimal, dtype = spelling.decimal or self.decimal, cells.dtype
         if dtype.is_numeric() or dtype == pl.Boolean:
             return plain_numbers(cells), None
-        if dtype == pl.String and decimal == "point":
-            values = plain_numbers(cells)
-            if np.count_nonzero(np.isnan(values)) == cells.null_count():
-                return values, None
+        plain = plain_numbers(cells) if dtype == pl.String else np.full(len(cells), np.nan)
+        if decimal == "point" and np.count_nonzero(np.isnan(plain)) == cells.null_count():
+            return plain, None
         readings = read_numbers(cells, self.unit)
-        other = "comma" if decimal == "point" else "point"
-        if not spelling.decimal and readings.only(other).any() and not readings.only(decimal).any():
-            if readings.is_ambiguous.any():
-                raise ambiguous_number(cells, readings.is_ambiguous)
+        if self.unit == SPAN:  # a bare number is seconds, whatever stands beside it
+            readings = Readings(*(np.fmax(spans, plain) for spans in readings[:2]), readings.is_blank)
+        if not spelling.decimal and (doubtful := self._doubtful(readings, plain)).any():
+            raise ambiguous_number(cells, doubtful)
         unreadable = readings.is_stray
         if unreadable.any() and self.strays:
             unreadable &= ~cells.cast(pl.String).is_in(self.strays).fill_null(False).to_numpy()
         values = readings.under(decimal)
         return np.where(in_percent(cells), values / 100, values) if self.is_share else values, unreadable
+
+    def _doubtful(self, readings: Readings, plain: Array) -> Array:
+        """The cells that are written as none was in training. Each is judged alone, so its batch does not matter."""
+        foreign = readings.only(other_mark(self.decimal)) & (not self.has_other_mark)
+        if self.has_thousands:
+            return foreign
+        return (foreign & np.isnan(plain)) | readings.as_thousands(self.decimal)  # 5.1 is how any program writes it
 
     def coordinates(self, values: Array, cells: pl.Series) -> Array:
         scaled = (values - self.centre) / self.spread + 0.0

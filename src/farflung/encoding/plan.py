@@ -20,7 +20,7 @@ from farflung.encoding.learned.layout import AXES, Layout, is_sound
 from farflung.encoding.learned.space import Space
 from farflung.encoding.roles import Survey, unreadable_note
 from farflung.encoding.summary import summary
-from farflung.io.cells import Spelling, find_name, generated_name, shorten
+from farflung.io.cells import Names, Spelling, find_name, generated_name, shorten
 from farflung.io.numbers import show_number
 
 _FEWEST_SHARING_A_CODE = 3  # columns
@@ -153,7 +153,8 @@ class Plan:
             for ours in (self.names, [column.name for column in self.columns]):
                 if len(ours) == len(names):
                     return [frame.to_series(ours.index(name)).alias(name) for name in self.names]
-        return [present[require_column(name, names)] for name in self.names]
+        present |= {ours: present[theirs] for theirs, ours in Names(self.names).matches(names).items()}
+        return [present[name if name in present else require_column(name, names)] for name in self.names]
 
     def read(
         self, frame: pl.DataFrame, spelling: Spelling | None = None, first_row: int = 0, strict: bool = False

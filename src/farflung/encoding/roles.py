@@ -21,6 +21,7 @@ from farflung.io.numbers import (
     common_unit,
     in_percent,
     is_clocked,
+    other_mark,
     plain_numbers,
     read_numbers,
 )
@@ -207,7 +208,13 @@ class Survey:
             strays=words,
             is_share=is_share,
             is_flag=bool(np.isin(ordered, (0, 1)).mean() > 0.99),
+            has_thousands=self._has_thousands(decimal),
+            has_other_mark=bool(readings.only(other_mark(decimal)).any()),
         )
+
+    def _has_thousands(self, decimal: str) -> bool:
+        grouped = r"\d,\d{3}" if decimal == "point" else r"\d\.\d{3}"
+        return self.cells.dtype == pl.String and self.cells.str.contains(grouped + r"(?:\D|$)").any()
 
     def far_below(self) -> list[float]:
         """A value that might be a code for missing."""

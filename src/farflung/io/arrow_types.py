@@ -76,7 +76,14 @@ def _columns(field: Any, cells: Any) -> list[pl.Series]:
 def _handed_over(name: str, cells: Any) -> pl.Series:
     if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
         cells.validate(full=True)  # polars takes it on trust that text is UTF-8
-    return pl.Series(cells).alias(name)
+    return pl.Series(_Capsule(cells)).alias(name)
+
+
+class _Capsule:
+    """Handed an Arrow array as such, polars imports Arrow's compute functions, which is slow."""
+
+    def __init__(self, cells: Any) -> None:
+        self.__arrow_c_array__ = cells.__arrow_c_array__
 
 
 def _moments(name: str, cells: Any) -> pl.Series:

@@ -34,7 +34,7 @@ _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _OTHER_ARCHIVES = rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf"
 _WORKBOOK_PARTS = r"(?i)/?xl[/\\]workbook\.(xml|bin)|content\.xml"
-_DAMAGE = (EOFError, NotImplementedError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)
+_DAMAGE = (EOFError, NotImplementedError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, UnicodeDecodeError)
 
 
 def is_binary(start: bytes) -> bool:
@@ -55,6 +55,15 @@ def _kind_of_zip(stream: BinaryIO) -> str:
     if any(re.fullmatch(_WORKBOOK_PARTS, name) for name in names):
         return "workbook"
     return "numpy" if names and all(name.endswith(".npy") for name in names) else "archive"
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> Any:
+    if archive.getinfo(name).flag_bits & 1:
+        raise InputError("it is encrypted; unpack it first")
+    try:
+        return archive.open(name)
+    except (ValueError, OSError) as error:  # at a place that is not in the file
+        raise zipfile.BadZipFile(error) from None
 
 
 @dataclass(frozen=True)
@@ -78,10 +87,7 @@ class File:
             with contextlib.ExitStack() as stack:
                 stream = stack.enter_context(self._stored())
                 if self.member is not None:
-                    archive = zipfile.ZipFile(stream)
-                    if archive.getinfo(self.member).flag_bits & 1:
-                        raise InputError("it is encrypted; unpack it first")
-                    stream = stack.enter_context(archive.open(self.member))
+                    stream = stack.enter_context(_member(zipfile.ZipFile(stream), self.member))
                 if _start_of(stream).startswith(_GZIP):
                     stream = stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb"))
                 # Binary formats jump about, which in packed data means unpacking it again and again.

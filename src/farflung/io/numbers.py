@@ -40,9 +40,17 @@ class Readings(NamedTuple):
         mine, other = (self.point, self.comma) if decimal == "point" else (self.comma, self.point)
         return ~np.isnan(mine) & np.isnan(other)
 
+    def as_thousands(self, decimal: str) -> Array:
+        """Which cells, such as 5,125, are whole under this decimal mark, and a thousand times less under the other."""
+        return self.is_ambiguous & (np.abs(self.under(decimal)) > np.abs(self.under(other_mark(decimal))))
+
     def under(self, decimal: str) -> Array:
         mine, other = (self.point, self.comma) if decimal == "point" else (self.comma, self.point)
         return np.where(np.isnan(mine), other, mine)
+
+
+def other_mark(decimal: str) -> str:
+    return "comma" if decimal == "point" else "point"
 
 
 def plain_numbers(column: pl.Series) -> Array:

@@ -8,9 +8,11 @@ import polars as pl
 
 from farflung._util.arrays import Array
 from farflung.encoding.choices import Choices
-from farflung.encoding.columns import Number
+from farflung.encoding.columns import Date, Number
 from farflung.encoding.plan import Plan
-from farflung.io.cells import unique_names
+from farflung.io.cells import Spelling, unique_names
+from farflung.io.dates import DAY, zone_offsets
+from farflung.io.frames import in_calendar
 from farflung.io.numbers import BOUND, read_numbers
 from farflung.io.source import Source
 from farflung.jobs.prepare import prepare
@@ -38,6 +40,7 @@ class Findings:
     numbers: Array  # and as coordinates
     sample: Array  # the coordinates of some rows from all over the table, for a map
     sample_scores: Array
+    spelling: Spelling
     notes: list[str] = field(default_factory=list)  # what the user was warned of
 
     @property
@@ -56,7 +59,9 @@ class Findings:
     @cached_property
     def reasons(self) -> list[Reason]:
         places, peers = self.places(self.top.indices), list(map(self.places, self.peers))
-        return explain(self.plan, self.cells[places], self.numbers[places], self.numbers, peers, self.names)
+        return explain(
+            self.plan, self.cells[places], self.numbers[places], self.numbers, peers, self.names, self.spelling
+        )
 
     @cached_property
     def table(self) -> pl.DataFrame:
@@ -70,8 +75,8 @@ class Findings:
             [cells[name].alias(new) for name, new in zip(names, unique_names(names, OWN_COLUMNS), strict=True)]
         )
 
-    def typed_table(self) -> pl.DataFrame:
-        """`table`, with numbers that were read as text turned into numbers, where no cell is lost by it."""
+    def typed_table(self, dates: bool = False) -> pl.DataFrame:
+        """`table`, with numbers and maybe `dates` that were read as text turned into such, where no cell is lost."""
         columns = self.table.get_columns()
         for place, column in enumerate(self.plan.columns, len(OWN_COLUMNS)):
             if isinstance(column, Number) and columns[place].dtype == pl.String:
@@ -80,7 +85,19 @@ class Findings:
                     values = pl.Series(columns[place].name, readings.under(column.decimal), nan_to_null=True)
                     is_whole = columns[place].str.contains(r"^-?[0-9]{1,15}$").all()
                     columns[place] = values.cast(pl.Int64) if is_whole else values
+            elif dates and isinstance(column, Date) and columns[place].dtype == pl.String:
+                columns[place] = _as_dates(column, columns[place], self.spelling)
         return pl.DataFrame(columns)
+
+
+def _as_dates(column: Date, cells: pl.Series, spelling: Spelling) -> pl.Series:
+    seconds, unreadable = column.read(cells, spelling)
+    if (unreadable is not None and unreadable.any()) or not np.isnan(zone_offsets(cells)).all():
+        return cells
+    moments = pl.Series(cells.name, (seconds * 1000).round(), nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("ms"))
+    if not ((seconds < 0) | (seconds >= DAY)).any():
+        return moments.dt.time()
+    return in_calendar(moments if (seconds % DAY > 0).any() else moments.dt.date())
 
 
 def _with_other_copies(index: Searcher, listed: Array, peers: list[Array]) -> list[Array]:
@@ -113,4 +130,18 @@ def find(source: Source, choices: Choices, method: Method) -> Findings:
     numbers, sampled = rows[involved], rows[sample]
     del rows, index, ranking  # reading the cells again takes memory too
     cells = source.take(involved)
-    return Findings(method, plan, len(source), top, highest, k, peers, involved, cells, numbers, sampled, sample_scores)
+    return Findings(
+        method,
+        plan,
+        len(source),
+        top,
+        highest,
+        k,
+        peers,
+        involved,
+        cells,
+        numbers,
+        sampled,
+        sample_scores,
+        choices.spelling,
+    )

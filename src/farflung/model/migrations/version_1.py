@@ -17,6 +17,9 @@ ENSEMBLE = "ensemble-1"
 def migrate(header: dict[str, Any], arrays: dict[str, Array]) -> None:
     if header["method"] == "ensemble":
         header["method"] = ENSEMBLE
+    for column in header["plan"]["columns"] if header["plan"] else ():
+        if column["kind"] == "number":  # it does not say, so thousands marks count as seen where they could have been
+            column["has_thousands"] = abs(column["median"]) + 10 * column["spread"] >= 1000 or not column["compress"]
 
 
 class Ensemble(ensemble.Ensemble):
