@@ -3,7 +3,6 @@
 import functools
 import io
 import json
-import multiprocessing
 import subprocess
 import sys
 import warnings
@@ -12,7 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 from distributed import Client
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from test_production import serving
 
@@ -105,7 +104,7 @@ RECORDS = st.lists(
 )
 
 
-@settings(max_examples=20)
+@settings(max_examples=20, phases=[Phase.generate])  # shrinking would take minutes
 @given(RECORDS, st.sampled_from([1, 25]), st.lists(st.integers(0, 10**4), max_size=6), st.sampled_from([90, 1 << 22]))
 def test_every_road_gives_a_row_the_score_that_it_has_alone(model, service, cluster, records, copies, cuts, block):
     fitted = farflung.load(model)
@@ -236,24 +235,30 @@ def test_matching_names_in_another_case_is_linear(monkeypatch):
 
 AFTER_A_FORK = """
 import multiprocessing, sys
-import farflung, numpy as np, pandas as pd
+import farflung, numpy as np, pandas as pd, polars as pl
 
-frame = pd.DataFrame({"x": np.arange(200) ** 0.5, "shop": ["a", "b"] * 100})
-model = farflung.fit(frame) if sys.argv[1] == "before" else None
+numbers = pd.DataFrame({"x": np.arange(3000) ** 0.5, "n": np.arange(3000, dtype="int32") % 7})
+numbers["id"] = [f"P{row}" for row in range(3000)]
+mixed = numbers.assign(shop=["a", "b"] * 1500)
+tables = [mixed, numbers] + ([pl.from_pandas(numbers)] if sys.argv[1] == "before" else [])
+models = [farflung.fit(table) if sys.argv[1] == "before" else None for table in tables]
 
-def work(call):
+def work(place, call):
     try:
-        return str(len(getattr(model or farflung.fit(frame), call)(frame)))
+        return len(getattr(models[place] or farflung.fit(tables[place]), call)(tables[place][:2000]))
     except farflung.InputError as error:
-        return str(error)
+        return "remedy" if '"spawn" or "forkserver"' in str(error) else error
 
 with multiprocessing.get_context("fork").Pool(1) as pool:
-    print(*pool.map_async(work, ["predict", "explain"]).get(200), sep="\\n")
+    calls = [(place, call) for place in range(len(tables)) for call in ("predict", "explain")]
+    print(*pool.starmap_async(work, calls).get(100))
 """
 
 
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
-@pytest.mark.parametrize(("fitted", "said"), [("before", '"spawn" or "forkserver"'), ("after", "200")])
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork, and the names of threads")
+@pytest.mark.parametrize(
+    ("fitted", "said"), [("before", "remedy remedy 2000 remedy 2000 remedy"), ("after", "2000 2000 2000 2000")]
+)
 def test_a_forked_process_answers_or_names_the_remedy(fitted, said):
     done = subprocess.run([sys.executable, "-c", AFTER_A_FORK, fitted], capture_output=True, text=True, check=True)
-    assert [said in line for line in done.stdout.splitlines()] == [True, True]
+    assert done.stdout.strip() == said

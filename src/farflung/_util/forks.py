@@ -41,7 +41,7 @@ if hasattr(os, "register_at_fork"):
 def require_threads() -> None:
     if _lost_threads:
         raise InputError(
-            "tables cannot be read in a process that was forked after polars had been used, since polars would hang. "
+            "this needs polars, which would hang in a process that was forked after polars had been used. "
             'Start workers with multiprocessing\'s "spawn" or "forkserver", or fit or load the model in each worker '
             "after the fork (for gunicorn, leave out --preload)"
         )

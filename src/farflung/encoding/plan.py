@@ -13,6 +13,7 @@ import polars as pl
 from farflung._util.arrays import Array
 from farflung._util.checks import warn
 from farflung._util.errors import InputError, rows_from
+from farflung._util.forks import require_threads
 from farflung.encoding.choices import Choices
 from farflung.encoding.columns import KINDS, Category, Column, Date, Number, first_bad_cell
 from farflung.encoding.features import feature_values, kinds_of, space_for
@@ -162,6 +163,8 @@ class Plan:
         """Each compared column's values and cells. A cell that makes no sense is missing, or an error if `strict`."""
         spelling = spelling or Spelling()
         for column, cells in zip(self.compared, self.select(frame), strict=True):
+            if not (isinstance(column, Number) and cells.dtype.is_numeric()):
+                require_threads()
             values, unreadable = column.read(cells, spelling)
             if unreadable is not None and unreadable.any():
                 if strict:

@@ -73,6 +73,9 @@ def frame_of(records: list[dict[str, Any]], names: Iterable[str]) -> pl.DataFram
 
 def _simple(column: pl.Series) -> list[pl.Series]:
     dtype = column.dtype
+    if dtype.is_numeric() or dtype == pl.String:
+        return [column]
+    require_threads()
     if isinstance(dtype, pl.Struct):
         return [s for inner in column.struct.unnest() for s in _simple(inner.alias(f"{column.name}.{inner.name}"))]
     if isinstance(dtype, pl.BaseExtension):
@@ -119,6 +122,7 @@ def from_numpy(name: str, column: Array) -> list[pl.Series]:
 
 def in_calendar(moments: pl.Series) -> pl.Series:
     """Dates beyond the years 1 to 9999, such as a database's infinity, as the nearest that Python and polars show."""
+    require_threads()
     per_day = 86_400 * {"ms": 10**3, "us": 10**6}.get(getattr(moments.dtype, "time_unit", ""), 0)
     if moments.dtype == pl.Date or per_day:
         counts, (low, high) = moments.to_physical(), (day * (per_day or 1) for day in _CALENDAR)
@@ -129,6 +133,7 @@ def in_calendar(moments: pl.Series) -> pl.Series:
 
 def _from_pandas(name: str, column: Any) -> pl.Series:
     if column.dtype.kind == "M":
+        require_threads()
         has_zone = getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None)
         moments = column.dt.tz_localize(None) if has_zone else column
         clock = pl.Series(name, moments.astype("datetime64[us]").to_numpy())
@@ -152,7 +157,6 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
 
 def as_frame(table: Any) -> pl.DataFrame:
     """From a polars or pandas frame, an Arrow table, an array, or a list of rows or of dicts."""
-    require_threads()
     if is_on_dask(table):
         raise InputError(
             "a plan needs a table in memory, or a path and `cluster`. "
@@ -160,6 +164,7 @@ def as_frame(table: Any) -> pl.DataFrame:
         )
     refuse_sparse(table)
     if isinstance(table, pl.LazyFrame):
+        require_threads()
         table = table.collect()
     if hasattr(table, "iloc") and table.ndim == 2:
         columns = enumerate(unique_names(table.columns))
@@ -167,6 +172,7 @@ def as_frame(table: Any) -> pl.DataFrame:
     if type(table).__module__.startswith("pyarrow") and hasattr(table, "column_names"):
         from farflung.io.arrow_types import from_arrow
 
+        require_threads()
         return named(from_arrow(table))
     if isinstance(table, pl.DataFrame | dict) or hasattr(table, "column_names"):
         return named(pl.DataFrame(table).get_columns())

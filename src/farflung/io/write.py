@@ -17,6 +17,7 @@ from farflung._util.files import replacing
 
 _FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"
 _HARMLESS = r"^\s*(?:[+-]\s*\p{Sc}?[\d\s.,']*(?:[eE][+-]?\d+)?\s*[%\p{Sc}]?|-inf)\s*$"
+_PARQUET_GROUP = 1 << 17  # rows
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
 _EXCEL_WIDEST = 80  # characters
 _EXCEL_FORMATS = {datetime.datetime: "yyyy-mm-dd hh:mm:ss", datetime.date: "yyyy-mm-dd", datetime.time: "hh:mm:ss"}
@@ -47,24 +48,21 @@ def _json_lines(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
 
 
 def _parquet(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
-    from polars.io.plugins import register_io_source
+    import pyarrow as pa
+    import pyarrow.parquet as pq
 
-    batches, failures = iter(frames), []
+    batches = iter(frames)
     first = next(batches)
-
-    def source(*_: Any) -> Any:
-        yield first
-        try:
-            yield from (frame.cast(first.schema) for frame in batches)
-        except Exception as error:  # polars would wrap it in an error of its own
-            failures.append(error)
-
-    try:
-        register_io_source(source, schema=first.schema).sink_parquet(stream)
-    except pl.exceptions.PolarsError as error:
-        raise OSError(f"the Parquet file could not be written: {error}") from None
-    if failures:
-        raise failures[0]
+    held, rows = [first], len(first)
+    with pq.ParquetWriter(pa.PythonFile(stream, "w"), first.to_arrow().schema, compression="zstd") as writer:
+        for frame in batches:
+            if rows >= _PARQUET_GROUP:
+                writer.write_table(pl.concat(held, rechunk=True).to_arrow())
+                held, rows = [], 0
+            held, rows = [*held, frame.cast(first.schema)], rows + len(frame)
+            if len(held) > 100:  # a stream's frames are so small that each costs far more than its rows
+                held = [pl.concat(held, rechunk=True)]
+        writer.write_table(pl.concat(held, rechunk=True).to_arrow())
 
 
 def _for_excel(cell: Any) -> Any:

@@ -10,6 +10,7 @@ import polars as pl
 from farflung._util.arrays import Array
 from farflung._util.checks import as_numbers, column_names, warn
 from farflung._util.errors import InputError, rows_from
+from farflung._util.forks import require_threads
 from farflung.encoding.plan import Plan
 from farflung.io.cells import Spelling, generated_name
 from farflung.io.frames import as_frame
@@ -153,6 +154,7 @@ class Model:
         """Why some rows of a batch, given as cells and as numbers, stand out. If `private`, no training row shows."""
         if not len(chosen):
             return []
+        require_threads()
         peers = self.method.peers(self.index, self.learned, rows[chosen])
         names = None if private else self._names
         return explain(self.table_plan, cells[chosen], rows[chosen], self.rows, peers, names, spelling)
