@@ -3,7 +3,7 @@
 import numpy as np
 
 from farflung.io.batch import Reading
-from farflung.io.folders import parts_at
+from farflung.io.places import parts_at
 from farflung.io.source import joined
 
 

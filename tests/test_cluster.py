@@ -18,7 +18,7 @@ import farflung
 from farflung.cluster import files, pieces, solving, top
 from farflung.encoding.choices import Choices
 from farflung.io.batch import Reading
-from farflung.io.folders import parts_at
+from farflung.io.places import parts_at
 from farflung.io.source import Source
 from farflung.jobs.prepare import prepare
 

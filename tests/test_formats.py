@@ -73,7 +73,7 @@ def test_another_separator_inside_cells(inner, header):
 
 
 def test_a_long_cell_needs_no_process_wide_setting():
-    script = "import csv, farflung.io.folders, farflung.api.tables; assert csv.field_size_limit() == 131072"
+    script = "import csv, farflung.io.places, farflung.api.tables; assert csv.field_size_limit() == 131072"
     subprocess.run([sys.executable, "-c", script], check=True)
     assert len(read(f'a,b\n1,"{"x, " * csv.field_size_limit()}"\n2,y\n')[0][0, "b"]) == 3 * csv.field_size_limit()
 

@@ -19,7 +19,7 @@ from farflung.cli.stream import Stream
 from farflung.encoding.choices import Choices
 from farflung.io.batch import Reading
 from farflung.io.cells import Spelling
-from farflung.io.folders import live_batches, parts_at
+from farflung.io.places import live_batches, parts_at
 from farflung.io.source import Source
 from farflung.io.write import csv_bytes
 from farflung.jobs.detect import find

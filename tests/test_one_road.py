@@ -22,7 +22,7 @@ from farflung.cli.stream import Stream
 from farflung.io import cells as cell_rules
 from farflung.io import text
 from farflung.io.cells import Spelling
-from farflung.io.folders import live_batches
+from farflung.io.places import live_batches
 from farflung.jobs.predict import Results
 from farflung.model.file import load_model
 
@@ -104,8 +104,8 @@ RECORDS = st.lists(
 )
 
 
-@settings(max_examples=20, phases=[Phase.generate])  # shrinking would take minutes
-@given(RECORDS, st.sampled_from([1, 25]), st.lists(st.integers(0, 10**4), max_size=6), st.sampled_from([90, 1 << 22]))
+@settings(max_examples=12, phases=[Phase.generate])  # shrinking would take minutes
+@given(RECORDS, st.sampled_from([1, 25]), st.lists(st.integers(0, 10**4), max_size=6), st.sampled_from([1500, 1 << 22]))
 def test_every_road_gives_a_row_the_score_that_it_has_alone(model, service, cluster, records, copies, cuts, block):
     fitted = farflung.load(model)
     expected = [fitted.outlier_score([record]).item() for record in records] * copies

@@ -10,7 +10,7 @@ from farflung._util.checks import is_on_dask, noted
 from farflung._util.errors import InputError, needs_extra
 from farflung.encoding.choices import Choices
 from farflung.io.batch import Reading
-from farflung.io.folders import parts_at
+from farflung.io.places import parts_at
 from farflung.io.source import Source
 from farflung.jobs.detect import Findings, find
 from farflung.jobs.fit import fit_table

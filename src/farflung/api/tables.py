@@ -12,7 +12,7 @@ from farflung._util.safe_text import without_password
 from farflung.api.sources import find_in, fit_on, is_path, opened
 from farflung.encoding.choices import split_choices
 from farflung.io.cells import DateOrder, DecimalMark, unique_names
-from farflung.io.folders import local_paths, title_of
+from farflung.io.places import local_paths, title_of
 from farflung.jobs.detect import OWN_COLUMNS
 from farflung.jobs.evaluate import DEFAULT_KS, DEFAULT_METHODS, Evaluation, evaluate_source
 from farflung.jobs.prepare import chosen_method

@@ -13,7 +13,7 @@ from farflung.cli.options import (
 )
 from farflung.cli.output import emit
 from farflung.cli.terminal import about, command_line, long_running, say
-from farflung.io.folders import title_of
+from farflung.io.places import title_of
 from farflung.io.write import output_format
 from farflung.model.reasons import Explained
 

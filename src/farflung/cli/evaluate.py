@@ -9,7 +9,7 @@ from farflung._util.errors import InputError
 from farflung.cli.options import Data, Output, Report, TableOptions, Tuning, check_outputs, split_commas
 from farflung.cli.output import emit
 from farflung.cli.terminal import about, command_line, long_running, say
-from farflung.io.folders import title_of
+from farflung.io.places import title_of
 from farflung.jobs.evaluate import DEFAULT_KS, DEFAULT_METHODS, evaluate_source
 from farflung.model.reasons import Explained
 

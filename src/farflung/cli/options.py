@@ -15,7 +15,7 @@ from farflung.encoding.plan import Plan
 from farflung.encoding.scaling import DEFAULT_SCALE, Scale
 from farflung.io.batch import Reading
 from farflung.io.cells import DateOrder, DecimalMark, Spelling
-from farflung.io.folders import local_paths, parts_at
+from farflung.io.places import local_paths, parts_at
 from farflung.io.source import Source
 from farflung.io.write import output_format
 from farflung.jobs.prepare import chosen_method

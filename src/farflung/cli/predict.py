@@ -11,7 +11,7 @@ from farflung.cli.options import Cluster, Data, FileOptions, Jobs, Output, check
 from farflung.cli.output import emit
 from farflung.cli.stream import Stream
 from farflung.cli.terminal import about, long_running, say
-from farflung.io.folders import live_batches
+from farflung.io.places import live_batches
 from farflung.jobs.predict import Results
 from farflung.model.file import load_model
 from farflung.model.reasons import Explained

@@ -26,8 +26,19 @@ def _read_as(kind: str) -> Iterator[None]:
         raise InputError(f"it cannot be read as {kind} ({reason})") from None
 
 
-def _parquet(source: Any) -> Any:
-    return pq.ParquetFile(source, arrow_extensions_enabled=True, pre_buffer=False, buffer_size=1 << 20)
+def _parquet(source: Any, **options: Any) -> Any:
+    return pq.ParquetFile(source, arrow_extensions_enabled=True, pre_buffer=False, buffer_size=1 << 20, **options)
+
+
+def _repetitive(file: Any) -> list[str]:
+    """The columns of text that are stored as small numbers into a dictionary, and are quickest to read as such."""
+    if not file.metadata.num_row_groups:
+        return []
+    group = file.metadata.row_group(0)
+    texts = {field.name for field in file.schema_arrow if field.type in (pa.string(), pa.large_string())}
+    stored = map(group.column, range(group.num_columns))
+    small = (one.path_in_schema for one in stored if one.total_uncompressed_size < 3 * group.num_rows)
+    return [name for name in small if name in texts]
 
 
 def row_groups(source: Any) -> tuple[list[int], int]:
@@ -40,6 +51,7 @@ def row_groups(source: Any) -> tuple[list[int], int]:
 def read_parquet(source: Any, rows: range | None) -> Iterator[Batch]:
     with _read_as("Parquet"):
         file = _parquet(source)
+        file = _parquet(source, metadata=file.metadata, read_dictionary=_repetitive(file))
         said, schema = file.metadata, file.schema
         intervals = {column.path for column in schema if column.converted_type == "INTERVAL"}
         sizes = [said.row_group(group).num_rows for group in range(said.num_row_groups)]

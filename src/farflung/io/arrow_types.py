@@ -53,7 +53,9 @@ def _columns(field: Any, cells: Any) -> list[pl.Series]:
         form = "(["[closed in ("left", "both")] + "{left}, {right}" + ")]"[closed in ("right", "both")]
         return [series_of(name, [cell and form.format(**cell) for cell in cells.to_pylist()])]
     if pa.types.is_dictionary(kind):
-        return _columns(pa.field(name, kind.value_type), cells.dictionary_decode())
+        cells.validate(full=True)
+        places = _handed_over(name, cells.indices)
+        return [levels.gather(places) for levels in _columns(pa.field(name, kind.value_type), cells.dictionary)]
     if pa.types.is_struct(kind):
         inner = zip(kind, cells.flatten(), strict=True)
         return [one for part, some in inner for one in _columns(part.with_name(f"{name}.{part.name}"), some)]

@@ -1,4 +1,4 @@
-"""The files or the query that a path, a folder, a pattern, an archive or a URL stands for."""
+"""The files or the query that a path, a folder, a pattern, an archive, a URL or a pipe stands for."""
 
 import glob
 import os
