@@ -24,6 +24,9 @@ from scipy import sparse
 from tables import read
 
 import farflung
+from farflung.cluster import pieces
+from farflung.io.batch import Reading
+from farflung.io.places import parts_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::farflung.FarflungWarning")
 
@@ -210,6 +213,21 @@ def test_an_all_null_parquet_row_keeps_its_number(tmp_path):
     frame.write_parquet(tmp_path / "t.parquet")
     assert farflung.detect(tmp_path / "t.parquet", 41).equals(farflung.detect(frame, 41))
     assert len(farflung.detect(frame, 99)) == 41
+
+
+def test_a_model_reads_only_its_columns_of_parquet():
+    content = saved(FRAME.to_parquet)
+    assert read(content, expected=["AGE"], id="shop")[0].columns == ["age", "shop"]
+    assert read(content, expected=["column_1", "column_2", "column_3"])[0].columns == list(FRAME)
+
+
+def test_a_cluster_cuts_parquet_into_pieces_that_hold_each_row_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces, "_CELLS_A_PIECE", 30)
+    for size in (3, 17, 40):
+        FRAME.to_parquet(tmp_path / "t.parquet", row_group_size=size)
+        cut = list(pieces.pieces_of(parts_at(tmp_path / "t.parquet", Reading())[0], None))
+        assert 2 < len(cut) < 6
+        assert pl.concat(batch.cells for piece in cut for batch in piece.batches()).equals(pl.from_pandas(FRAME))
 
 
 def test_parquet_types_give_cells_that_can_be_joined_back(tmp_path, run):

@@ -116,7 +116,7 @@ class Number(Column):
             return plain, None
         readings = read_numbers(cells, self.unit)
         if self.unit == SPAN:  # a bare number is seconds, whatever stands beside it
-            readings = Readings(*(np.fmax(spans, plain) for spans in readings[:2]), readings.is_blank)
+            readings = Readings(seconds := np.fmax(readings.point, plain), seconds, readings.is_blank)
         if not spelling.decimal and (doubtful := self._doubtful(readings, plain)).any():
             raise ambiguous_number(cells, doubtful)
         unreadable = readings.is_stray

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 
 from farflung._util.errors import InputError
 from farflung.io.arrow_types import from_arrow
-from farflung.io.batch import CELLS_A_BATCH, Batch
-from farflung.io.cells import shorten
+from farflung.io.batch import CELLS_A_BATCH, Batch, Reading, Traits
+from farflung.io.cells import Names, shorten
 from farflung.io.frames import named
 
 
@@ -48,7 +48,15 @@ def row_groups(source: Any) -> tuple[list[int], int]:
         return [said.row_group(group).num_rows for group in range(said.num_row_groups)], max(1, said.num_columns)
 
 
-def read_parquet(source: Any, rows: range | None) -> Iterator[Batch]:
+def _needed(names: list[str], reading: Reading) -> list[str] | None:
+    """The columns that a model uses, if they are all there by name. None stands for every column."""
+    wanted = [*reading.expected, *filter(None, [reading.id])]
+    theirs = {name: name for name in names} | {ours: name for name, ours in Names(wanted).matches(names).items()}
+    is_plain = bool(reading.expected) and len(set(names)) == len(names) and all(name in theirs for name in wanted)
+    return list(dict.fromkeys(theirs[name] for name in wanted)) if is_plain else None
+
+
+def read_parquet(source: Any, rows: range | None, reading: Reading) -> Iterator[Batch]:
     with _read_as("Parquet"):
         file = _parquet(source)
         file = _parquet(source, metadata=file.metadata, read_dictionary=_repetitive(file))
@@ -58,14 +66,17 @@ def read_parquet(source: Any, rows: range | None) -> Iterator[Batch]:
         starts = [0, *itertools.accumulate(sizes)]
         rows = range(starts[-1]) if rows is None else rows
         groups = [group for group in range(len(sizes)) if starts[group] < rows.stop and starts[group + 1] > rows.start]
+        columns = _needed(file.schema_arrow.names, reading)
+        traits = Traits(is_partial=columns is not None)
         if not groups:
-            yield Batch(named(from_arrow(file.schema_arrow.empty_table())))
+            empty = file.schema_arrow.empty_table()
+            yield Batch(named(from_arrow(empty.select(columns) if columns else empty)), traits)
             return
-        start, step = starts[groups[0]], 1 + CELLS_A_BATCH // max(1, said.num_columns)
-        for batch in file.iter_batches(step, groups, use_threads=len(rows) == starts[-1]):
+        start, step = starts[groups[0]], 1 + CELLS_A_BATCH // max(1, len(columns or schema))
+        for batch in file.iter_batches(step, groups, columns, use_threads=len(rows) == starts[-1]):
             low, high, start = max(rows.start - start, 0), min(rows.stop - start, len(batch)), start + len(batch)
             if low < high:
-                yield Batch(named(from_arrow(batch.slice(low, high - low), intervals)))
+                yield Batch(named(from_arrow(batch.slice(low, high - low), intervals)), traits)
             if start >= rows.stop:
                 return
         raise InputError(f"it is damaged: it should have {starts[-1]:,} rows, and ends after {start:,}")

@@ -49,6 +49,7 @@ class Traits(NamedTuple):
 
     comma_separated: bool = False
     may_lack_columns: bool = False  # a JSON record leaves out what it has no value for
+    is_partial: bool = False  # the columns that a model does not use were not read
     categories: tuple[str, ...] = ()  # columns that are declared to be such, though they look like numbers
 
 

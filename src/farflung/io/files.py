@@ -137,7 +137,8 @@ class File:
             from farflung.io.arrow import read_arrow, read_parquet
 
             source = str(self.content) if isinstance(stream, io.BufferedReader) else stream  # by name, it is quicker
-            return read_parquet(source, self.rows) if start.startswith(_PARQUET) else read_arrow(stream, start)
+            is_parquet = start.startswith(_PARQUET)
+            return read_parquet(source, self.rows, self.reading) if is_parquet else read_arrow(stream, start)
         if start.startswith(_NUMPY) or zipped == "numpy":
             return read_numpy(stream, self.reading.sheet)
         if start.startswith(_OLD_EXCEL) or zipped == "workbook":

@@ -91,6 +91,8 @@ class Columns:
         """What some columns of the next part are called in the table."""
         renames = self._names.adopt(columns)
         own = {renames.get(name, name) for name in columns}
+        if traits.is_partial:
+            return renames
         self._first = self._first or own
         if not traits.may_lack_columns and (odd := own ^ self._first):
             raise InputError(
