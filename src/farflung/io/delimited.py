@@ -164,6 +164,8 @@ def _separator(lines: list[str], expected: Iterable[str]) -> str:
     if not evenest:
         return ","
     best = max(found, key=lambda one: (found[one][0] > 0.8 * evenest, found[one][1], one != SPACES, found[one][2]))
+    if best == SPACES and all(re.fullmatch(r"[\d./-]+ \d+:\S+", line.strip()) for line in content[wordy:] or [""]):
+        return ","  # one column, of dates with their times
     is_one_column = best == "," and header == 0 and "," not in content[0]
     if is_one_column and all(re.fullmatch(r"-?[\d.]+(,\d+)?", line.strip()) for line in content[1:]):
         return ";"  # with decimal commas

@@ -125,7 +125,7 @@ class _Head:
         names, later_names = (len(set(self._over_values(one))) for one in (number, later))
         is_next = not any(map(any, rows[number + 1 : later]))
         if is_next and names < later_names:  # it spans groups of columns
-            return not are_units(self._over_values(later))
+            return not self.has_units(number)
         return is_set_off and (is_next or names < later_names)
 
     def header(self) -> int | None:
