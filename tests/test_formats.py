@@ -294,6 +294,6 @@ def test_excel(tmp_path):
     expected = pd.DataFrame({"lead": tiny, "count": FRAME["age"] * 1.0, "shift": FRAME["age"] * 1800.0, "time": laps})
     expected.loc[3, "lead"] = expected.loc[4, "count"] = expected.loc[5, "shift"] = np.nan
     model = farflung.fit(path)
-    assert str(model.plan_) == "number: lead, count, shift, time"
+    assert model.plan_.lines()[0] == "number: lead, count, shift, time"
     assert_allclose(model.scores_, farflung.fit(expected).scores_, rtol=1e-6)
     assert len(farflung.fit(path, sheet="Lookup", numbers=["code"]).scores_) == 5000

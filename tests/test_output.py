@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import zipfile
+from functools import partial
 
 import numpy as np
 import openpyxl
@@ -32,7 +33,12 @@ def test_csv_holds_no_formula(run):
 
 
 @pytest.mark.parametrize(
-    ("name", "read"), [("o.xlsx", pd.read_excel), ("o.parquet", pl.read_parquet), ("o.jsonl.gz", pl.read_ndjson)]
+    ("name", "read"),
+    [
+        ("o.xlsx", partial(pd.read_excel, engine="openpyxl")),
+        ("o.parquet", pl.read_parquet),
+        ("o.jsonl.gz", pl.read_ndjson),
+    ],
 )
 def test_typed_formats(run, tmp_path, name, read):
     assert run("detect", "t.csv", "--top", 60, "-o", name).status == 0

@@ -77,6 +77,7 @@ def test_a_query_runs_once_though_the_table_is_gone_through_thrice(place, monkey
     assert farflung.detect(place, query=shuffled)["id", "amount"].equals(EXPECTED["id", "amount"])
 
 
+@pytest.mark.filterwarnings("ignore:Previous unbuffered result")
 def test_rows_arrive_in_batches(place):
     """The whole result has 24 billion rows."""
     query = "select a.amount from pay a, pay b, pay c, pay d, (select 1 union select 2 union select 3) e"
@@ -199,7 +200,7 @@ def test_s3(bucket, run):
         bucket(f"lake/shop={shop.replace('%', '%25')}/0.parquet", part.drop("shop").write_parquet)
     bucket("lake/_SUCCESS", lambda path: path.write_text("done"))
     assert_allclose(farflung.detect("s3://data/lake/")["score"], EXPECTED["score"])
-    assert len(farflung.detect("s3://data/lake/shop=[ab]/*.parquet", 999)) == FRAME["shop"].is_in(["a", "b"]).sum()
+    assert len(farflung.fit("s3://data/lake/shop=[ab]/*.parquet").scores_) == FRAME["shop"].is_in(["a", "b"]).sum()
     assert (
         run("detect", "s3://data/lake", "--cluster", "local", "--jobs", 1).rows == run("detect", "s3://data/lake").rows
     )

@@ -43,5 +43,5 @@ def require_threads() -> None:
         raise InputError(
             "this needs polars, which would hang in a process that was forked after polars had been used. "
             'Start workers with multiprocessing\'s "spawn" or "forkserver", or fit or load the model in each worker '
-            "after the fork (for gunicorn, leave out --preload)"
+            "after the fork (for gunicorn, without preload_app)"
         )
