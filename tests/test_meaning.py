@@ -10,6 +10,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import farflung
+from farflung.encoding.choices import Choices
+from farflung.io.source import Source
+from farflung.jobs.detect import find
+from farflung.methods.knn import KNN
 
 
 def noise(count, columns=3, seed=0):
@@ -234,12 +238,9 @@ def test_amounts_never_print_like_years():
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(100_000, 2), (20_000, 1), (3000, 8)])
-def test_nothing_stands_out_in_noise(run, tmp_path, rows, columns):
-    quiet = 0
-    for seed in range(10):
-        np.save(tmp_path / "noise.npy", np.random.default_rng(seed).normal(size=(rows, columns)))
-        quiet += "None of these rows really stands out" in run("detect", "noise.npy").err
-    assert quiet >= 8
+def test_nothing_stands_out_in_noise(rows, columns):
+    tables = (Source.in_memory(np.random.default_rng(seed).normal(size=(rows, columns))) for seed in range(10))
+    assert sum(find(table, Choices(), KNN(n_outliers=20)).standing_out == 0 for table in tables) >= 8
 
 
 @pytest.mark.parametrize("count", [1, 300])
