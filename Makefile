@@ -30,7 +30,7 @@ test: $(VENV)/.installed-dev
 
 KERNEL_TESTS := $(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile \
 	tests/test_exactness.py tests/test_neighborhood_methods.py tests/test_solving_sets.py tests/test_cases.py \
-	tests/test_searcher.py
+	tests/test_searcher.py tests/test_sparse.py tests/test_mapped_metrics.py
 
 test-bounds: $(VENV)/.installed-dev
 	NUMBA_BOUNDSCHECK=1 $(KERNEL_TESTS)

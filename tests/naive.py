@@ -12,7 +12,7 @@ def _lengths(vectors):
     return np.sqrt(((vectors / np.where(largest > 0, largest, 1)) ** 2).sum(axis=-1)) * largest[..., 0]
 
 
-def distances(row, table, metric="euclidean"):
+def distances(row, table, metric="euclidean", metric_params=None):
     row, table = np.asarray(row, float), np.asarray(table, float)
     if metric == "euclidean":
         return _lengths(table - row)
@@ -23,7 +23,10 @@ def distances(row, table, metric="euclidean"):
     if metric == "cosine":
         halved = ((table / _lengths(table)[:, None] - row / _lengths(row)) ** 2).sum(axis=1) / 2
         return np.where(halved > 1e-30, halved, 0)
-    return np.where((table == row).all(axis=1), 0, cdist([row], table, metric)[0])
+    if metric == "haversine":
+        north, east = np.sin((table - row).T / 2) ** 2
+        return 2 * np.arcsin(np.sqrt(np.clip(north + np.cos(row[0]) * np.cos(table[:, 0]) * east, 0, 1)))
+    return np.where((table == row).all(axis=1), 0, cdist([row], table, metric, **(metric_params or {}))[0])
 
 
 def others(row, table, count_self=False):
@@ -32,11 +35,11 @@ def others(row, table, count_self=False):
     return np.delete(np.arange(len(table)), [] if count_self else copies[:1])
 
 
-def weights(queries, table, k, aggregate="sum", metric="euclidean", count_self=False):
-    scores = []
+def weights(queries, table, k, aggregate="sum", metric="euclidean", count_self=False, metric_params=None):
+    scores, combine = [], {"sum": lambda some: some.cumsum()[-1], "mean": np.mean, "median": np.median, "kth": max}
     for row in queries:
-        nearest = np.sort(distances(row, table, metric)[others(row, table, count_self)])[:k]
-        scores.append(np.inf if len(nearest) < k else nearest.cumsum()[-1] if aggregate == "sum" else nearest[-1])
+        nearest = np.sort(distances(row, table, metric, metric_params)[others(row, table, count_self)])[:k]
+        scores.append(np.inf if len(nearest) < k else combine[aggregate](nearest))
     return np.array(scores)
 
 

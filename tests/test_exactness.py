@@ -24,16 +24,16 @@ def assert_close(found, expected, metric):
     assert (np.abs(found - expected) <= 1e-9 * expected + slack).all()
 
 
-def check(X, Q, k, n, **options):
+def check(X, Q, k, n, form=np.asarray, **options):
     metric = options.get("metric")
-    model = farflung.KNN(k, n_outliers=n, **options).fit(X)
+    model = farflung.KNN(k, n_outliers=n, **options).fit(form(X))
     some = np.union1d(np.arange(0, len(X), 1 + len(X) // 150), model.outliers_[:20])
     assert_close(model.scores_[some], naive.weights(X[some], X, k, **options), metric)
-    assert_close(model.outlier_score(Q), naive.weights(Q, X, k, **options), metric)
-    assert_array_equal(model.outlier_score(X), model.scores_)
-    assert_array_equal(model.predict(X) == -1, naive.flags(model.scores_, n))
+    assert_close(model.outlier_score(form(Q)), naive.weights(Q, X, k, **options), metric)
+    assert_array_equal(model.outlier_score(form(X)), model.scores_)
+    assert_array_equal(model.predict(form(X)) == -1, naive.flags(model.scores_, n))
 
-    top = farflung.top_outliers(X, n, k, **options)
+    top = farflung.top_outliers(form(X), n, k, **options)
     assert_array_equal(top.indices, np.argsort(-model.scores_, kind="stable")[:n])
     assert_array_equal(top.scores, model.scores_[top.indices])
     assert top.threshold == model.threshold_
@@ -55,7 +55,7 @@ def test_every_shape_and_metric(shape, metric, rows, columns):
     rows=st.integers(2, 900),
     k=st.integers(1, 12) | st.integers(1, 500),
     n=st.integers(1, 60),
-    aggregate=st.sampled_from(["sum", "kth"]),
+    aggregate=st.sampled_from(["sum", "mean", "median", "kth"]),
     count_self=st.booleans(),
     seed=st.integers(0, 1000),
 )

@@ -52,3 +52,10 @@ def ranges(starts: Array, stops: Array) -> Array:
     numbers = np.repeat(stops - lengths.cumsum(), lengths)
     numbers += np.arange(len(numbers))
     return numbers
+
+
+def on_the_globe(angles: Array) -> Array:
+    """From latitudes and longitudes, in radians, to points at distance 1 from the centre."""
+    latitudes, longitudes = angles.T
+    across = np.cos(latitudes)
+    return np.column_stack([across * np.cos(longitudes), across * np.sin(longitudes), np.sin(latitudes)])

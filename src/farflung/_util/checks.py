@@ -63,7 +63,8 @@ def check_number(name: str, value: Any, low: float, high: float = math.inf, *, a
     is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
     if not (is_number and low <= value <= high) or (above and value == low):
         limits = f"{'above' if above else 'of at least'} {low}" + (f" and at most {high}" if high < math.inf else "")
-        raise InputError(f"{_named(name)} must be a number {limits}; got {value!r}")
+        kind = "finite number" if low == -math.inf else f"number {limits}"
+        raise InputError(f"{_named(name)} must be a {kind}; got {value!r}")
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
@@ -92,9 +93,27 @@ def column_names(table: Any) -> list[str] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
+def is_sparse(table: Any) -> bool:
+    return hasattr(table, "toarray") and hasattr(table, "nnz")
+
+
 def refuse_sparse(table: Any) -> None:
-    if hasattr(table, "toarray") and hasattr(table, "nnz"):
-        raise InputError("sparse matrices are not supported; convert with X.toarray()")
+    if is_sparse(table):
+        raise InputError(
+            "a sparse matrix cannot go through a plan or onto a cluster. "
+            "Give it to top_outliers, to neighbors, or to an estimator with none of a plan's options"
+        )
+
+
+def from_tensor(table: Any) -> Any:
+    """A tensor on any device as an array, with the short floats that NumPy lacks widened. Anything else as it is."""
+    if hasattr(table, "detach") and hasattr(table, "is_floating_point"):
+        if str(table.layout) != "torch.strided":
+            raise InputError("a sparse tensor cannot be used; give a SciPy sparse matrix")
+        table = table.detach().cpu()
+        return (table.float() if table.is_floating_point() and table.element_size() < 4 else table).numpy()
+    is_short = getattr(getattr(table, "dtype", None), "name", "").startswith(("bfloat", "float8"))
+    return np.asarray(table).astype(np.float32) if is_short else table
 
 
 def check_table(array: Array, fewest_rows: int) -> None:
@@ -104,7 +123,7 @@ def check_table(array: Array, fewest_rows: int) -> None:
             f"expected a table of rows and columns, got an array of shape {array.shape}. "
             "Reshape your data: X.reshape(-1, 1) for one column, X.reshape(1, -1) for one row."
         )
-    for count, least, what in ((len(array), fewest_rows, "sample"), (array.shape[1], 1, "feature")):
+    for count, least, what in ((array.shape[0], fewest_rows, "sample"), (array.shape[1], 1, "feature")):
         if count < least:
             raise InputError(
                 f"the table {'has only one row' if count else 'is empty'}: "
@@ -117,6 +136,7 @@ def check_table(array: Array, fewest_rows: int) -> None:
 def as_numbers(table: Any, *, fewest_rows: int = 1, flat_is_column: bool = False) -> Array:
     """A C-ordered float32 or float64 table of finite numbers. One that is so already is not copied."""
     refuse_sparse(table)
+    table = from_tensor(table)
     if np.ma.is_masked(table):
         table = table.astype(np.float64).filled(np.nan)
     try:
@@ -137,10 +157,13 @@ def as_numbers(table: Any, *, fewest_rows: int = 1, flat_is_column: bool = False
         some = array[start : start + step]
         if not (float(some.min()) >= -LARGEST and float(some.max()) <= LARGEST):
             row, column = np.argwhere(~(np.abs(some, dtype=np.float64) <= LARGEST))[0]
-            value = some[row, column]
-            problem = "NaN" if np.isnan(value) else value if np.isinf(value) else f"{value:g}, beyond ±{LARGEST:g}"
-            raise InputError(f"{_place(table, start + row, column)} is {problem}; every cell must be a finite number")
+            raise bad_number(table, start + row, column, some[row, column])
     return array
+
+
+def bad_number(table: Any, row: int, column: int, value: float) -> InputError:
+    problem = "NaN" if np.isnan(value) else value if np.isinf(value) else f"{value:g}, beyond ±{LARGEST:g}"
+    return InputError(f"{_place(table, row, column)} is {problem}; every cell must be a finite number")
 
 
 class NotANumberError(InputError, TypeError):

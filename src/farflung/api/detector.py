@@ -1,27 +1,44 @@
 """What the estimators do, over a fitted model. Each method's own class is in `estimators`."""
 
 import math
+from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, OutlierMixin
+import polars as pl
+from sklearn.base import BaseEstimator, OutlierMixin, clone
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from farflung._util.arrays import Array
-from farflung._util.checks import is_on_dask
-from farflung._util.errors import needs_extra
+from farflung._util.checks import check_number, is_on_dask
+from farflung._util.errors import InputError, needs_extra
 from farflung._util.files import PathLike
+from farflung._util.sparse import SparseRows
 from farflung.api.judging import drift_of, judged
 from farflung.api.notebook import with_progress
 from farflung.api.parameters import Parameters
 from farflung.api.sources import in_memory
-from farflung.encoding.choices import Choices, split_choices
+from farflung.encoding.choices import Choices, PlanParameters, split_choices
 from farflung.encoding.plan import Plan
 from farflung.io.frames import as_frame
 from farflung.jobs.fit import fit_table
 from farflung.methods.base import Method
+from farflung.methods.cut import Cut
 from farflung.model.file import save_model
 from farflung.model.model import Model
+from farflung.model.neighbors import nearest_training_rows
+
+
+def _given_cut(name: str, value: float) -> Cut:
+    check_number(name, value, -math.inf)
+    return Cut(float(value))
+
+
+def takes_rows_for_its_own(detector: "Detector") -> bool:
+    if detector.novelty is True:
+        raise AttributeError("fit_predict is not available when novelty=True; `outliers_` has the training outliers")
+    return True
 
 
 def _offset(model: Model) -> float:
@@ -50,10 +67,16 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
     n_outliers : int, optional
         The number of training rows to flag. It overrides `contamination`.
     metric : str or callable, default "euclidean"
-        "euclidean", "manhattan", "chebyshev" and "cosine" are fast. Any other SciPy metric works too, as does a
-        function that takes two blocks of rows and returns all distances between them.
+        "euclidean", "manhattan", "chebyshev", "cosine", "haversine", "mahalanobis" and "seuclidean" are fast. Any
+        other SciPy metric works too, as does a function of two blocks of rows, or, far more slowly, of two rows.
+        With "precomputed", a row holds its distances to the training rows: all, or in a sparse matrix the smallest.
     metric_params : dict, optional
         Keyword arguments for the metric.
+    p : float, optional
+        The power of the Minkowski metric, which then takes the default metric's place.
+    novelty : bool, default False
+        A row that is scored after `fit` keeps an exact copy among its neighbours, and is not taken for that
+        training row. There is then no `fit_predict`, as in scikit-learn.
     n_jobs : int, optional
         The number of threads. The default is all cores.
     columns, ignore, id, categories, numbers, scale, weights, decimal, dates, by, accept : optional
@@ -67,9 +90,11 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
     outliers_ : ndarray of shape (n_flagged,)
         The numbers of the flagged training rows, most outlying first.
     threshold_, offset_ : float
-        The score from which a row is flagged, and scikit-learn's form of it.
+        The score from which a row is flagged, and scikit-learn's form of it. Assigning either moves the cut.
     n_neighbors_ : int
         The k that was used.
+    n_samples_fit_ : int
+        The number of training rows.
     n_features_in_ : int
         The number of columns that new rows need.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -82,9 +107,8 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
 
     scores_: Array
     outliers_: Array
-    threshold_: float
-    offset_: float
     n_neighbors_: int
+    n_samples_fit_: int
     n_features_in_: int
     feature_names_in_: Array
     plan_: Plan
@@ -117,8 +141,7 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
         learned = model.learned
         self._model = model
         self.n_features_in_, self.n_neighbors_ = model.width, learned.k
-        self.outliers_, self.threshold_ = learned.outliers, learned.cut.threshold
-        self.offset_ = _offset(model)
+        self.outliers_, self.n_samples_fit_ = learned.outliers, model.n_trained
         names = None if model.columns is None else np.array(model.columns, object)
         extras = {
             "scores": learned.scores,
@@ -136,6 +159,62 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
         if "_model" not in vars(self):
             check_is_fitted(self)
         return self._model
+
+    def __sklearn_tags__(self) -> Any:
+        tags, is_given = super().__sklearn_tags__(), self.metric == "precomputed"
+        tags.input_tags.sparse = not any(getattr(self, option.name) is not None for option in fields(PlanParameters))
+        tags.input_tags.pairwise = tags.input_tags.positive_only = is_given
+        return tags
+
+    @property
+    def threshold_(self) -> float:
+        return self._fitted().learned.cut.threshold
+
+    @threshold_.setter
+    def threshold_(self, value: float) -> None:
+        self._move_cut(_given_cut("threshold_", value))
+
+    @property
+    def offset_(self) -> float:
+        return _offset(self._fitted())
+
+    @offset_.setter
+    def offset_(self, value: float) -> None:
+        if value != self.offset_:
+            self._move_cut(Cut(-_given_cut("offset_", value).threshold, strict=True))
+
+    def _move_cut(self, cut: Cut) -> None:
+        model = self._fitted()
+        self._model = model.with_cut(model.method, cut)
+        self.outliers_ = self._model.learned.outliers
+
+    def with_cut(
+        self, *, contamination: float | str | None = None, n_outliers: int | None = None, threshold: float | None = None
+    ) -> Self:
+        """A new model with the cut that one of the arguments gives, without a new search.
+
+        A solving set refuses a cut at which it would not keep its guarantee, as any lower one.
+        """
+        if sum(value is not None for value in (contamination, n_outliers, threshold)) != 1:
+            raise InputError("give one of `contamination`, `n_outliers` and `threshold`")
+        model = self._fitted()
+        if threshold is not None:
+            return clone(self)._adopt(model.with_cut(model.method, _given_cut("threshold", threshold)))
+        changes: dict[str, Any] = {"n_outliers": n_outliers}
+        changes |= {} if contamination is None else {"contamination": contamination}
+        changes |= {"radius": None} if "radius" in model.method.options() else {}
+        return clone(self).set_params(**changes)._adopt(model.with_cut(replace(model.method, **changes)))
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> tuple[Array, Array] | Array:
+        """The distances to each row's nearest training rows, and their numbers, each of shape (n_samples, k).
+
+        As in scikit-learn, an exact copy counts, and without `X` each training row gets its nearest others. A model
+        with a `support_` knows only those rows.
+        """
+        distances, numbers = nearest_training_rows(self._fitted(), X, n_neighbors)
+        return (distances, numbers) if return_distance else numbers
 
     def outlier_score(self, X: Any) -> Array:
         """Each row's score, of shape (n_samples,). Higher is more outlying."""
@@ -155,6 +234,7 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
         model = self._fitted()
         return np.where(model.flags(_scores(model, X, exact=False)), -1, 1)
 
+    @available_if(takes_rows_for_its_own)
     def fit_predict(self, X: Any, y: Any = None) -> Array:
         """The same as `fit(X).predict(X)`."""
         if (scores := self.fit(X)._model.learned.scores) is None:
@@ -181,7 +261,7 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
         """For each row, the columns that set it apart from its neighbours, and who those are."""
         model = self._fitted()
         rows = model.numbers(X)
-        cells = as_frame(X if model.plan else rows)
+        cells = pl.DataFrame() if isinstance(rows, SparseRows) else as_frame(X if model.plan else rows)
         return list(map(str, model.reasons(cells, rows, np.arange(len(rows)))))
 
     @with_progress

@@ -23,6 +23,8 @@ class Parameters(PlanParameters):
     n_outliers: int | None = None
     metric: MetricLike = "euclidean"
     metric_params: dict[str, Any] | None = None
+    p: float | None = None
+    novelty: bool = False
     n_jobs: int | None = None
 
 
@@ -33,7 +35,7 @@ class WindowParameters(Parameters):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ScoreParameters(Parameters):
-    aggregate: Literal["sum", "kth"] = "sum"
+    aggregate: Literal["sum", "mean", "median", "kth"] = "sum"
     count_self: bool = False
 
 

@@ -144,9 +144,10 @@ def fit(
     reading = {"query": query, "sheet": sheet, "separator": separator, "header": header, "encoding": encoding}
     options |= {"decimal": decimal, "dates": dates}
     choices, settings = split_choices(options)
-    choices, detector = replace(choices, scale=choices.scale_to_use), chosen_method(method, **settings)
+    detector = chosen_method(method, **settings)
     model = fit_on(*opened(table, choices, **reading), detector, cluster, last, last_by)
-    return estimator_of(model, detector, choices)
+    assert model.plan is not None
+    return estimator_of(model, detector, replace(choices, scale=model.plan.choices().scale))
 
 
 @with_progress

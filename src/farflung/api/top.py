@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from farflung._util.checks import as_numbers, check_count, is_on_dask
+from farflung._util.checks import check_count, is_on_dask
 from farflung._util.errors import needs_extra
+from farflung._util.sparse import as_rows
 from farflung.api.notebook import with_progress
 from farflung.methods.base import TopOutliers
 from farflung.methods.knn import KNN
@@ -19,6 +20,7 @@ def top_outliers(
     aggregate: str = "sum",
     metric: MetricLike = "euclidean",
     metric_params: dict[str, Any] | None = None,
+    p: float | None = None,
     count_self: bool = False,
     n_jobs: int | None = None,
 ) -> TopOutliers:
@@ -30,6 +32,7 @@ def top_outliers(
         aggregate=aggregate,
         metric=metric,
         metric_params=metric_params,
+        p=p,
         count_self=count_self,
         n_jobs=n_jobs,
     )
@@ -39,4 +42,4 @@ def top_outliers(
             from farflung.cluster.top import partitioned_top
 
             return partitioned_top(PartitionedTable.of(X, method)).top
-    return method.ranking(method.index(as_numbers(X, fewest_rows=2, flat_is_column=True))).top
+    return method.ranking(method.index(as_rows(X, metric, fewest_rows=2, flat_is_column=True))).top

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
+from sklearn.utils.metaestimators import available_if
 
-from farflung._util.checks import as_numbers, check_count, column_names, is_on_dask
+from farflung._util.checks import as_numbers, check_count, column_names, is_on_dask, is_sparse
 from farflung._util.errors import InputError
-from farflung.api.detector import Detector
+from farflung._util.sparse import SparseRows
+from farflung.api.detector import Detector, takes_rows_for_its_own
 from farflung.api.parameters import WindowParameters
 from farflung.api.sources import in_memory
 from farflung.encoding.choices import Choices
@@ -156,6 +158,7 @@ class Windowed(WindowParameters, Detector):
         buffer.is_fitted, self._buffer = True, buffer
         return self
 
+    @available_if(takes_rows_for_its_own)
     def fit_predict(self, X: Any, y: Any = None) -> Any:
         """The same as `fit(X).predict(X)`."""
         return super().fit_predict(X) if self.window is None else self.fit(X).predict(X)
@@ -191,6 +194,9 @@ class Windowed(WindowParameters, Detector):
         window = self._checked_window()
         if is_on_dask(table):
             raise InputError("partial_fit and `window` need a table in memory")
+        is_of_sparse = "_model" in vars(self) and isinstance(self._model.rows, SparseRows)
+        if is_sparse(table) or is_of_sparse or method.metric == "precomputed":
+            raise InputError("partial_fit and `window` take neither sparse matrices nor given distances; use fit")
         with buffer.lock:
             if len(piece := buffer.checked(table, choices, method, window)) or "_model" not in vars(self):
                 buffer.add(piece, window)

@@ -5,7 +5,7 @@ import re
 _SPELLED_ALIKE = (
     *("query", "sheet", "separator", "header", "encoding", "decimal", "dates"),
     *("columns", "ignore", "id", "categories", "numbers", "weights", "scale", "by", "accept", "last", "last_by"),
-    *("method", "metric", "contamination", "cluster", "outlier_value", "top", "max_per"),
+    *("method", "metric", "p", "novelty", "contamination", "cluster", "outlier_value", "top", "max_per"),
     *("aggregate", "count_self", "kind", "batch_size", "greediness", "max_extra_alarms"),
     *("radius", "bandwidth", "scope", "rescale"),
 )

@@ -12,7 +12,7 @@ from farflung._util.errors import InputError
 from farflung._util.files import refuse_overwriting
 from farflung.encoding.choices import Choices
 from farflung.encoding.plan import Plan
-from farflung.encoding.scaling import DEFAULT_SCALE, Scale
+from farflung.encoding.scaling import Scale
 from farflung.io.batch import Reading
 from farflung.io.cells import DateOrder, DecimalMark, Spelling
 from farflung.io.places import local_paths, parts_at
@@ -51,7 +51,8 @@ class Tuning:
     aggregate: Annotated[
         str | None,
         Parameter(
-            help="For knn, solving-set: the `sum` of the k smallest distances (the default), or the `kth` alone."
+            help="For knn, solving-set: the `sum` of the k smallest distances (the default), their `mean` or "
+            "`median`, or the `kth` alone."
         ),
     ] = None
     count_self: Annotated[
@@ -100,7 +101,11 @@ class Tuning:
         ),
     ] = None
     metric: Annotated[
-        str | None, Parameter(help="euclidean (the default), manhattan, chebyshev, cosine, or SciPy's.")
+        str | None, Parameter(help="euclidean (the default), manhattan, chebyshev, cosine, haversine, or SciPy's.")
+    ] = None
+    p: Annotated[float | None, Parameter(help="Use the Minkowski metric with this power.", name="--p")] = None
+    novelty: Annotated[
+        bool | None, Parameter(help="For fit: a new row keeps an exact copy among the training rows as a neighbour.")
     ] = None
     jobs: Jobs = None
 
@@ -155,7 +160,7 @@ class TableOptions(FileOptions):
     categories: Annotated[list[str] | None, Parameter(help="Treat these columns as categories.")] = None
     numbers: Annotated[list[str] | None, Parameter(help="Treat these columns as numbers.")] = None
     weights: Annotated[list[str] | None, Parameter(help="Factors for columns, as in `amount=2,hour=0.5`.")] = None
-    scale: Annotated[Scale, Parameter(help="How to scale.")] = DEFAULT_SCALE
+    scale: Annotated[Scale | None, Parameter(help="How to scale. The default is learned.")] = None
     by: Annotated[list[str] | None, Parameter(help="Judge each row within its group, such as its vendor's rows.")] = (
         None
     )

@@ -26,6 +26,7 @@ from farflung.cluster.top import PartitionedTop, partitioned_top
 from farflung.encoding.choices import Choices
 from farflung.encoding.plan import Plan
 from farflung.io import batch
+from farflung.io.frames import without_lists
 from farflung.io.source import Columns, Encode, Sample, joined, sample_share
 from farflung.jobs.detect import Findings, key_reader
 from farflung.jobs.fit import with_plan
@@ -108,7 +109,7 @@ class PartitionedFiles:
     def take(self, rows: Array, names: list[str] | None = None) -> pl.DataFrame:
         groups = zip(self.pieces, np.split(rows, np.searchsorted(rows, self.starts[1:-1])), strict=True)
         tasks = [delayed(pieces.picked)(*piece, names or self.names, some) for piece, some in groups if len(some)]
-        return joined(list(dask.compute(*tasks)))
+        return without_lists(joined(list(dask.compute(*tasks))))
 
     def _table(self, choices: Choices, method: Method, profiled: bool = False) -> tuple[Plan, PartitionedTable]:
         plan, blocks, (method,) = prepare(self, choices, require_distributable(method), profiled=profiled)
@@ -137,7 +138,7 @@ class PartitionedFiles:
         with noted(quietly=True):  # the workers have remarked on these rows, under their true numbers
             sample_cells = self.take(evenly_spaced(len(table), _SCORED_SAMPLE))
             sample = plan.encode(sample_cells, choices.spelling)
-        known, count = Part(found.known.points, table.metric, 1), knn.k + 1
+        known, count = Part(found.known.points, table.metric, 1), knn.n_neighbors + 1
         around, sampled = table.run(
             *(
                 table.near(table.shared(rows), radii_within(known, rows, count), count, rows is not sample)
@@ -145,7 +146,7 @@ class PartitionedFiles:
             )
         )
         nearest = np.split(around.numbers, np.searchsorted(around.queries, np.arange(1, len(listed.numbers))))
-        peers = [rows[rows != own][: knn.k] for rows, own in zip(nearest, listed.numbers, strict=True)]
+        peers = [rows[rows != own][: knn.n_neighbors] for rows, own in zip(nearest, listed.numbers, strict=True)]
         involved = NumberedRows.union([listed, NumberedRows(around.numbers, around.points)])
         cells, scores = self.take(involved.numbers), scores_from(sampled, len(sample), knn)
         return Findings(
@@ -154,7 +155,7 @@ class PartitionedFiles:
             len(table),
             top,
             highest,
-            knn.k,
+            knn.n_neighbors,
             peers,
             involved.numbers,
             cells,

@@ -13,8 +13,7 @@ from farflung.cluster.partitions import NumberedRows, Part
 from farflung.cluster.table import PartitionedTable, radii_within
 from farflung.cluster.top import partitioned_top
 from farflung.encoding.profile import Profile
-from farflung.methods.base import Learned
-from farflung.methods.solving import SolvingSet
+from farflung.methods.solving import SolvingSet, learned_set
 from farflung.methods.solving.solve import solve
 from farflung.methods.top import TopPositions
 from farflung.model.model import Model
@@ -72,6 +71,6 @@ def fit_partitioned(table: PartitionedTable) -> Model:
             (found,) = table.run(table.near(table.shared(weak), radii, knn.k + 1, with_points=True))
             known = NumberedRows.union([members, NumberedRows(found.numbers, found.points)])
             members, _ = grown("robust")
-    learned = Learned(knn.k, cut, outliers.numbers, support=members.numbers, facts={"extra_alarm_rate": rate})
+    learned = learned_set(knn, cut, outliers.numbers, top.scores[: len(outliers.numbers)], members.numbers, rate)
     profile = Profile.of_numbers(top.even)
     return Model(method, table.metric, members.points, learned, len(table), table.columns, fitted_profile=profile)

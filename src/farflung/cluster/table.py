@@ -17,7 +17,7 @@ from farflung.cluster.partitions import Near, Part
 from farflung.cluster.recipes import Applier, applier_of, fusing_appliers
 from farflung.methods.base import Method
 from farflung.methods.knn import KNN
-from farflung.search import KnnScore, Metric, metric_for
+from farflung.search import KnnScore, Metric
 from farflung.search.tolerances import FLOAT64_ROUNDINGS
 
 _MERGED_AT_ONCE = 8
@@ -67,7 +67,9 @@ class PartitionedTable:
     def __init__(self, blocks: list[Delayed], method: Method, size: float, columns: list[str] | None = None) -> None:
         """`size` is in bytes, or NaN if it is not known."""
         self.method, self.columns, self.client = require_distributable(method), columns, _client()
-        self.metric = metric_for(method.metric, method.metric_params, None)
+        self.metric = method.metric_on(None)
+        if self.metric.is_precomputed:
+            raise InputError("a cluster needs the table itself, and not its distances")
         threads = method.n_jobs or 1  # Dask runs one task for each of a worker's threads
         self.parts: list[Applier] = [
             partial(apply, _as_part, self.metric, threads, number)
@@ -126,4 +128,5 @@ def radii_within(known: Part, queries: Array, count: int) -> Array:
 def scores_from(found: Near, queries: int, knn: KnnScore) -> Array:
     """The scores of rows of the table from their k + 1 nearest, of which the first is the row itself."""
     places = np.searchsorted(found.queries, np.arange(queries))[:, None] + np.arange(knn.k) + (not knn.count_self)
-    return found.distances[places[:, -1]] if knn.kth else found.distances[places].cumsum(axis=1)[:, -1]
+    nearest = found.distances[places]
+    return knn.of(lambda k, kth: (nearest if kth else nearest.cumsum(axis=1))[:, k - 1])

@@ -354,6 +354,3 @@ def show_time(hours: float) -> str:
 def on_clock(seconds: Array) -> tuple[Array, Array]:
     angles = seconds % DAY * (2 * np.pi / DAY)
     return np.sin(angles).round(12), np.cos(angles).round(12)
-
-
-KINDS = {kind.kind: kind for kind in (Column, Number, Category, Date)}

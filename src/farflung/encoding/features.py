@@ -3,15 +3,18 @@
 import numpy as np
 
 from farflung._util.arrays import Array
-from farflung.encoding.columns import Category, Column, Date, Number, level_of
+from farflung.encoding.columns import Category, Column, Date, level_of
 from farflung.encoding.learned.layout import CLOCK, INSTANT, LEVEL, NUMBER
 from farflung.encoding.learned.learn import learn_space
 from farflung.encoding.learned.shapes import Feature
 from farflung.encoding.learned.space import Space
 from farflung.encoding.moving import horizon_of, latest_level, turnover_of
+from farflung.encoding.wholes import Place, Vector
 
 
 def kinds_of(column: Column) -> list[int]:
+    if isinstance(column, Vector) or (isinstance(column, Place) and column.as_angles):
+        return []
     if isinstance(column, Date):
         return [INSTANT, CLOCK] if column.clock else [INSTANT]
     return [LEVEL if isinstance(column, Category) else NUMBER]
@@ -21,6 +24,8 @@ def feature_values(columns: list[Column], values: list[Array]) -> Array:
     """From each column's values to a table with a column for each feature."""
     parts = []
     for column, own in zip(columns, values, strict=True):
+        if not kinds_of(column):
+            continue
         parts += [own, column.hours(own)] if isinstance(column, Date) and column.clock else [own]
     return np.array(parts, np.float64).T.copy()
 
@@ -43,7 +48,6 @@ def space_for(
         elif isinstance(column, Date):
             features.append(Feature(INSTANT, weight, window=(column.earliest, column.latest, column.spread)))
             features += [Feature(CLOCK, weight)] * bool(column.clock)
-        else:
-            assert isinstance(column, Number)
+        elif kinds_of(column):
             features.append(Feature(NUMBER, weight, horizon=horizon_of(column.name, own, dates)))
     return learn_space(features, feature_values(columns, values), threads, census)

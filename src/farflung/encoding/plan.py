@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, get_args, get_origin
@@ -12,10 +12,10 @@ import polars as pl
 
 from farflung._util.arrays import Array
 from farflung._util.checks import warn
-from farflung._util.errors import InputError, rows_from
+from farflung._util.errors import InputError, RowError, rows_from
 from farflung._util.forks import require_threads
 from farflung.encoding.choices import Choices
-from farflung.encoding.columns import KINDS, Category, Column, Date, Number, first_bad_cell
+from farflung.encoding.columns import Category, Column, Date, Number, first_bad_cell
 from farflung.encoding.features import feature_values, kinds_of
 from farflung.encoding.learned.layout import AXES, Layout, is_sound
 from farflung.encoding.learned.space import Space
@@ -23,9 +23,13 @@ from farflung.encoding.pardons import Pardons
 from farflung.encoding.profile import Profile
 from farflung.encoding.roles import Survey, unreadable_note
 from farflung.encoding.summary import summary
+from farflung.encoding.whole_roles import as_places, as_vector, unscaled
+from farflung.encoding.wholes import Place, Vector, Whole
 from farflung.io.cells import Names, Spelling, find_name, generated_name, shorten
+from farflung.io.frames import as_text, without_lists
 from farflung.io.numbers import show_number
 
+_KINDS = {kind.kind: kind for kind in (Column, Number, Category, Date, Vector, Place)}
 _FEWEST_SHARING_A_CODE = 3  # columns
 
 
@@ -56,6 +60,8 @@ class Plan:
     pardons: Pardons | None = None
     accepted: dict[str, list[str]] = field(default_factory=dict)  # the pardoned rows' cells, for fitting again
     profile: Profile | None = field(default=None, compare=False)  # on its way to a model, which saves it
+    text: str | None = None  # the column that says in words what a vector says in numbers
+    by_direction: bool = False  # its one vector is all that is compared, by cosine
 
     @staticmethod
     def as_they_are(names: list[str]) -> "Plan":
@@ -63,8 +69,13 @@ class Plan:
         return Plan([Number(name, "number", median=math.nan) for name in names])
 
     @staticmethod
-    def make(sample: pl.DataFrame, choices: Choices, rows: int | None = None, comma_separated: bool = False) -> "Plan":
-        """The roles and scales for a table of `rows` rows, from some of them. A learned space is added afterwards."""
+    def make(
+        sample: pl.DataFrame, choices: Choices, rows: int | None = None, comma_separated: bool = False, metric: str = ""
+    ) -> "Plan":
+        """The roles and scales for a table of `rows` rows, from some of them. A learned space is added afterwards.
+
+        The `metric` cosine is for its vectors alone, and haversine for its place.
+        """
         names = sample.columns
 
         def named(given: Any) -> list[str]:
@@ -77,6 +88,9 @@ class Plan:
         ignored, id = ([name for name in some if name not in by] for some in (ignored, id))
         numbers, has_header = named(choices.numbers), names[1:2] not in ([], [generated_name(1)])
         surveyed = [name for name in names if name not in ignored + id]
+        sought = [name for name in surveyed if name not in categories + numbers + by and (not wanted or name in wanted)]
+        vectors = {name: vector for name in sought if (vector := as_vector(sample[name]))}
+        sample, surveyed = without_lists(sample.drop(vectors)), [name for name in surveyed if name not in vectors]
         surveys = {name: Survey(sample[name], rows or len(sample), name in numbers) for name in surveyed}
         roles = dict.fromkeys(names, "ignored") | dict.fromkeys(id, "identifier")
         for name, survey in surveys.items():
@@ -110,12 +124,30 @@ class Plan:
                 columns[name] = survey.as_date(choices.spelling)
 
         _note_missing_codes([column for column in columns.values() if isinstance(column, Number)])
+        columns |= vectors
+        if choices.scale_to_use == "learned" or metric == "haversine":
+            free = [column for name, column in columns.items() if name not in numbers]
+            columns |= {one.name: one for one in as_places(free, sample, choices.spelling, metric == "haversine")}
+        alone = {"cosine": Vector, "haversine": Place}.get(metric)
+        if alone and not (wanted or by) and any(isinstance(column, alone) for column in columns.values()):
+            others = [name for name, column in columns.items() if column.width and not isinstance(column, alone)]
+            columns |= {name: Column(name, "ignored") for name in others}
+
         identifiers = id + [name for name in names if roles[name] == "identifier"]
         by_uniqueness = sorted(identifiers, key=lambda name: (name not in id, -sample[name].n_unique()))
         kept = [c for i, c in enumerate(columns.values()) if c.role != "empty" or c.name != generated_name(i)]
         plan = Plan(kept, weights, next(iter(by_uniqueness), None), choices.scale_to_use)
         if all(column.role == "group" for column in plan.compared):
             raise InputError(f"no column can be compared ({'; '.join(plan.lines())}). Name some with `columns`")
+        if metric == "haversine" and any(isinstance(one, Place) for one in kept) and len(plan.compared) > 2:
+            raise InputError("the metric haversine compares one place alone; name its two columns with `columns`")
+        if vectors:
+            texts = (name for name in surveyed if name not in plan.names and sample[name].dtype == pl.String)
+            plan.text = next((name for name in texts if surveys[name].role(has_header) == "free text"), None)
+        plan.by_direction = metric == "cosine" and plan.names == list(vectors)[:1]
+        for whole in plan._wholes:
+            if plan.scale == "none" or (len(plan._wholes) == 1 and not plan.owners):
+                unscaled(whole)
         return plan
 
     @cached_property
@@ -133,16 +165,38 @@ class Plan:
 
     @cached_property
     def edges(self) -> Array:
-        """Where each compared column's coordinates start, and where the last one's end."""
+        """Where each compared column's coordinates start, and where the last one's end. `wholes` come later."""
         if self.space is None:
-            return np.cumsum([0, *(column.width for column in self.compared)])
-        return np.append(0, np.bincount(self.owners, self.space.layout.features["width"]).cumsum()).astype(np.int64)
+            return np.cumsum([0, *(column.width if kinds_of(column) else 0 for column in self.compared)])
+        widths = np.bincount(self.owners, self.space.layout.features["width"], len(self.compared))
+        return np.append(0, widths.cumsum()).astype(np.int64)
+
+    @property
+    def plain_width(self) -> int:
+        """The number of coordinates before those of vectors and places."""
+        return int(self.edges[-1]) if self.space is None else self.space.width
+
+    @property
+    def wholes(self) -> list[tuple[Whole, slice]]:
+        """Each vector, and each place's latitude, with its coordinates."""
+        found, start = [], self.plain_width
+        for column in self._wholes:
+            found.append((column, slice(start, start := start + column.size)))
+        return found
+
+    @cached_property
+    def _wholes(self) -> list[Whole]:
+        return [one for one in self.compared if isinstance(one, Vector) or (isinstance(one, Place) and one.is_latitude)]
+
+    def weight_of(self, whole: Whole) -> float:
+        return self.weights.get(whole.name, self.weights.get(whole.partner, 1.0) if isinstance(whole, Place) else 1.0)
 
     @cached_property
     def axis_names(self) -> list[str]:
         """For each coordinate, the column that it comes from, or what it measures."""
         names = [name for name, width in zip(self.names, np.diff(self.edges), strict=True) for _ in range(width)]
-        return names if self.space is None else [*names, *AXES]
+        names += [] if self.space is None else AXES
+        return names + [whole.name for whole in self._wholes for _ in range(whole.size)]
 
     @property
     def width(self) -> int:
@@ -155,6 +209,10 @@ class Plan:
 
     def select(self, frame: pl.DataFrame) -> list[pl.Series]:
         """A table's cells for each column that counts, by name, or by place if the table has no names."""
+        pairs = zip(self.compared, self._selected(frame), strict=True)
+        return [cells if isinstance(column, Vector) else as_text(cells) for column, cells in pairs]
+
+    def _selected(self, frame: pl.DataFrame) -> list[pl.Series]:
         names = frame.columns
         present = dict(zip(names, frame.get_columns(), strict=True))
         if all(name in present for name in self.names):
@@ -174,6 +232,8 @@ class Plan:
         for column, cells in zip(self.compared, self.select(frame), strict=True):
             if not (isinstance(column, Number) and cells.dtype.is_numeric()):
                 require_threads()
+            if strict and isinstance(column, Vector) and cells.has_nulls() and not column.has_blanks:
+                raise RowError(int(cells.is_null().to_numpy().argmax()), f"has no vector in column {column.name!r}")
             values, unreadable = column.read(cells, spelling)
             if unreadable is not None and unreadable.any():
                 if strict:
@@ -196,14 +256,34 @@ class Plan:
             if on_read is not None:
                 on_read(kept := list(read))
                 read = iter(kept)
-            if self.space is not None:
-                features = feature_values(self.compared, [values for values, _ in read])
-                points = self.space.points(features, threads)
-                if self.pardons is not None:
-                    self.pardons.move(self.space, features, points)
-                return points
-            rows, edges = np.empty((len(frame), self.width)), self.edges.tolist()
-            for column, (values, cells), start, stop in zip(self.compared, read, edges, edges[1:], strict=False):
+            if not self._wholes:
+                return self._plain(read, len(frame), threads)
+            whole_read = list(read)
+            values = {name: own for name, (own, _) in zip(self.names, whole_read, strict=True)}
+            rows = np.empty((len(frame), self.width), np.float32 if self._is_single else np.float64)
+            rows[:, : self.plain_width] = self._plain(whole_read, len(frame), threads)
+            for whole, axes in self.wholes:
+                names = [whole.name, whole.partner] if isinstance(whole, Place) else [whole.name]
+                rows[:, axes] = whole.points([values[name] for name in names])
+                rows[:, axes] *= self.weight_of(whole) * whole.factor
+        return rows
+
+    @cached_property
+    def _is_single(self) -> bool:
+        """Under a fixed scale, reasons read other columns' values back from their coordinates, and need every digit."""
+        is_free = self.space is not None or not self.owners
+        return is_free and any(isinstance(whole, Vector) and whole.is_single for whole in self._wholes)
+
+    def _plain(self, read: Iterable[tuple[Array, pl.Series]], count: int, threads: int) -> Array:
+        if self.space is not None:
+            features = feature_values(self.compared, [values for values, _ in read])
+            points = self.space.points(features, threads)
+            if self.pardons is not None:
+                self.pardons.move(self.space, features, points)
+            return points
+        rows, edges = np.empty((count, self.plain_width)), self.edges.tolist()
+        for column, (values, cells), start, stop in zip(self.compared, read, edges, edges[1:], strict=False):
+            if stop > start:
                 coordinates, weight = column.coordinates(values, cells), self.weights.get(column.name)
                 rows[:, start:stop] = coordinates if weight is None else coordinates * weight
         return rows
@@ -227,9 +307,8 @@ class Plan:
             "ignore": [column.name for column in self.columns if column.role == "ignored"],
             "id": self.id,
             "categories": [column.name for column in self.columns if isinstance(column, Category)],
-            "by": [column.name for column in self.columns if column.role == "group"],
+            "numbers": [column.name for column in numbers if not isinstance(column, Place)],
             "accept": {name: [cell or None for cell in cells] for name, cells in self.accepted.items()},
-            "numbers": [column.name for column in numbers],
             "scale": self.scale,
             "weights": dict(self.weights),
             # A column has the point also where nothing spoke for it, so that is no sign of the user's word.
@@ -251,12 +330,12 @@ class Plan:
 
     @staticmethod
     def from_json(saved: dict[str, Any], arrays: dict[str, Array]) -> "Plan":
-        plan = Plan([KINDS[column.pop("kind")](**column) for column in saved.pop("columns")], **saved)
+        plan = Plan([_KINDS[column.pop("kind")](**column) for column in saved.pop("columns")], **saved)
         parts: list[Any] = [plan, *plan.columns]
         for part in parts:
             if not all(_is_a(getattr(part, field.name), field.type) for field in fields(part)):
                 raise ValueError("a value in its plan is of the wrong kind")
-        if plan.scale == "learned":
+        if plan.scale == "learned" and plan.owners:
             plan.space = Space(layout := Layout(**{name: arrays[name] for name in Layout._fields}))
             kinds = [kind for column in plan.compared for kind in kinds_of(column)]
             if not is_sound(layout) or layout.features["kind"].tolist() != kinds:

@@ -11,6 +11,7 @@ import polars as pl
 from farflung._util.arrays import Array
 from farflung.encoding.columns import Category, Column, Date, level_of
 from farflung.encoding.moving import follows_the_day, horizon_of, latest_level, names_a_period, turnover_of
+from farflung.encoding.wholes import Vector
 from farflung.io.cells import Spelling
 from farflung.io.dates import DAY
 from farflung.io.source import in_sample
@@ -43,6 +44,8 @@ class Tally(NamedTuple):
 
 def watched(column: Column, values: Array, cells: pl.Series) -> Array:
     """A column's values with NaN for each blank, which a category takes for a level."""
+    if isinstance(column, Vector):  # only its blanks are watched
+        return np.where(cells.is_null().to_numpy(), np.nan, 0.0)
     if not isinstance(column, Category):
         return values
     is_blank = values == column.blank_place
@@ -129,7 +132,7 @@ def _some_rows(rows: int, columns: int) -> Array:
 
 def _moves_on(column: Column, values: Array, dates: list[Array]) -> bool:
     """Whether the rows of a later day, or of one day alone, are bound to differ from the whole table."""
-    if isinstance(column, Date) or names_a_period(column.name):
+    if isinstance(column, Date | Vector) or names_a_period(column.name):
         return True
     if any(follows_the_day(values, date // DAY) for date in dates):
         return True

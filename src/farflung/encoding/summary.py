@@ -8,7 +8,7 @@ from farflung.encoding.columns import Category, Column, level_of
 from farflung.encoding.learned.space import Space
 from farflung.io.cells import shorten
 
-_COMPARED_ROLES = ("group", "number", "category", "date", "constant")
+_COMPARED_ROLES = ("group", "number", "category", "date", "vector", "place", "constant")
 _OTHER_ROLES = ("identifier", "free text", "empty", "ignored")
 _SHORTEST_RUN = 6
 _OFTEN = 0.01

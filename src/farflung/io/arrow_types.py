@@ -18,6 +18,7 @@ _PLAIN = (
     *(pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_null, pa.types.is_duration),
     *(pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view, pa.types.is_date),
 )
+_LISTS = pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list
 _MONTH = 30 * 86_400  # as databases count it
 
 
@@ -69,6 +70,8 @@ def _columns(field: Any, cells: Any) -> list[pl.Series]:
         cells.validate(full=True)
     if pa.types.is_time(kind) or any(is_kind(kind) for is_kind in _PLAIN):
         return [in_calendar(_handed_over(name, cells))]
+    if any(is_kind(kind) for is_kind in _LISTS) and pa.types.is_floating(kind.value_type):
+        return [_handed_over(name, cells)]
     values = cells.to_pylist()
     if pa.types.is_map(kind):
         values = [None if pairs is None else {str(key): value for key, value in pairs} for pairs in values]

@@ -52,6 +52,7 @@ class Traits(NamedTuple):
     may_lack_columns: bool = False  # a JSON record leaves out what it has no value for
     has_expected: bool = False  # it has a model's columns, so its others need not be those of other files
     categories: tuple[str, ...] = ()  # columns that are declared to be such, though they look like numbers
+    labels: tuple[str, ...] = ()  # columns that hold the answers, and are compared only if the user names them
 
 
 class Note(NamedTuple):

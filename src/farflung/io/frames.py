@@ -12,17 +12,19 @@ import numpy as np
 import polars as pl
 
 from farflung._util.arrays import Array
-from farflung._util.checks import check_table, is_on_dask, refuse_sparse
+from farflung._util.checks import check_table, from_tensor, is_on_dask, refuse_sparse
 from farflung._util.errors import InputError, RowError
 from farflung._util.forks import require_threads
 from farflung.io.cells import Names, bytes_as_text, generated_name, unique_names
 
 DEEPEST_NESTING = 16
+_SHORTEST_VECTOR = 8
 
 _CALENDAR = -719_162, 2_932_896  # 1 January of the year 1 and 31 December 9999, in days since 1970
 
 
 def _text(value: Any) -> str | None:
+    value = value.tolist() if isinstance(value, np.ndarray) else value
     if isinstance(value, list | dict | bool):
         return json.dumps(value, ensure_ascii=False, default=str).encode(errors="replace").decode()
     if isinstance(value, bytes | memoryview):
@@ -34,6 +36,29 @@ def _text(value: Any) -> str | None:
     return None if value is None else str(value).encode(errors="replace").decode()
 
 
+def _vectors(name: str, values: Sequence[Any]) -> pl.Series | None:
+    """Long lists of floats, all of one length, as such. Their text would be slow, and several times as large."""
+    given = [value for value in values if value is not None]
+    try:
+        table = np.array(given) if np.ndim(given[0]) == 1 and len(given[0]) >= _SHORTEST_VECTOR else None
+    except ValueError:
+        return None
+    if table is None or table.dtype.kind != "f":
+        return None
+    lists = pl.Series(name, table.astype(np.float32 if table.itemsize <= 4 else np.float64, copy=False)).arr.to_list()
+    places = pl.Series([value is not None for value in values])
+    return lists if places.all() else lists.gather((places.cum_sum().cast(pl.Int64) - 1).set(~places, None))
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """A column of lists as their JSON, and any other as it is."""
+    return pl.Series(column.name, list(map(_text, column.to_list())), pl.String) if column.dtype == pl.List else column
+
+
+def without_lists(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(as_text(frame[name]) for name, dtype in frame.schema.items() if dtype == pl.List)
+
+
 def series_of(name: str, values: Sequence[Any]) -> pl.Series:
     """Python values as numbers or dates if they all are, and else as text."""
     kinds = set(map(type, values)) - {type(None)}
@@ -42,6 +67,8 @@ def series_of(name: str, values: Sequence[Any]) -> pl.Series:
             return pl.Series(name, values, pl.Int64 if kinds == {int} else pl.Float64)
         if kinds == {str}:
             return pl.Series(name, values, pl.String)
+        if kinds and kinds <= {list, np.ndarray} and (vectors := _vectors(name, values)) is not None:
+            return vectors
         if kinds == {datetime.date}:
             return pl.Series(name, values, pl.Date)
         if kinds == {datetime.datetime} and not any(value and value.tzinfo for value in values):
@@ -82,6 +109,9 @@ def _simple(column: pl.Series) -> list[pl.Series]:
         return _simple(column.ext.storage())
     if dtype == pl.Duration:
         return [column.dt.total_microseconds() / 1e6]
+    if isinstance(dtype, pl.List | pl.Array) and dtype.inner.is_float():
+        lists = column.arr.to_list() if isinstance(dtype, pl.Array) else column
+        return [lists if dtype.inner == pl.Float64 else lists.cast(pl.List(pl.Float32))]
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
         return [series_of(column.name, column.to_list())]
     return [column.cast(pl.String) if dtype in (pl.Categorical, pl.Enum, pl.Null) else column]
@@ -117,7 +147,7 @@ def from_numpy(name: str, column: Array) -> list[pl.Series]:
         return [in_calendar(pl.Series(name, column.astype("datetime64[D]" if is_days else "datetime64[us]")))]
     if column.ndim == 1 and kind == "m":
         return [pl.Series(name, column.astype("timedelta64[us]") / np.timedelta64(1, "s"))]
-    return [series_of(name, column.tolist())]
+    return [series_of(name, list(column) if column.ndim == 2 and kind == "f" else column.tolist())]
 
 
 def in_calendar(moments: pl.Series) -> pl.Series:
@@ -163,6 +193,7 @@ def as_frame(table: Any) -> pl.DataFrame:
             "On Dask, use top_outliers, or a SolvingSet with no plan"
         )
     refuse_sparse(table)
+    table = from_tensor(table)
     if isinstance(table, pl.LazyFrame):
         require_threads()
         table = table.collect()

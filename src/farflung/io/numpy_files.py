@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 
 from farflung._util.errors import InputError
-from farflung.io.batch import CELLS_A_BATCH, Batch, require_width
+from farflung.io.batch import CELLS_A_BATCH, Batch, Traits, require_width
 from farflung.io.cells import chosen_sheet, generated_name, shorten
 from farflung.io.frames import as_frame, from_numpy, named
+
+_LABELS = ("y", "label", "labels", "target", "targets")
 
 
 def _load(stream: BinaryIO) -> dict[str, Any]:
@@ -41,6 +43,7 @@ def read_numpy(stream: BinaryIO, wanted: str | None) -> Iterator[Batch]:
     sizes = {name: int(np.prod(array.shape)) for name, array in arrays.items()}
     rows = arrays[tables[0]].shape[0] if tables else max(sizes.values(), default=0)
     beside = [name for name in arrays if sizes[name] == rows and name not in tables]
+    labels = tuple(name for name in beside if tables and name.lower().partition("_")[0] in _LABELS)
     step = 1 + CELLS_A_BATCH * rows // max(1, sum(sizes.values()))
 
     def part(name: str, start: int) -> Any:
@@ -53,4 +56,4 @@ def read_numpy(stream: BinaryIO, wanted: str | None) -> Iterator[Batch]:
         for name in beside:
             some = part(name, start).ravel()
             columns.extend(as_frame(some) if some.dtype.names else from_numpy(name or generated_name(0), some))
-        yield Batch(named(columns) if beside else pl.DataFrame(columns))
+        yield Batch(named(columns) if beside else pl.DataFrame(columns), Traits(labels=labels))

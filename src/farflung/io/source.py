@@ -17,7 +17,7 @@ from farflung._util.forks import require_threads
 from farflung.io.batch import Batch, Part, Traits
 from farflung.io.cells import Names
 from farflung.io.files import File
-from farflung.io.frames import as_frame, numbered_categories
+from farflung.io.frames import as_frame, as_text, numbered_categories, without_lists
 
 _ADVICE = 'Use `cluster="local"`, which works through a file in parts.'
 _KEPT_BYTES = 1 << 26
@@ -61,6 +61,8 @@ def joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
     for name, dtype in {item for frame in frames for item in frame.schema.items()}:
         types.setdefault(name, set()).add(dtype)
     mixed = [name for name, some in types.items() if len(some) > 1 and not all(one.is_numeric() for one in some)]
+    if any(dtype == pl.List for name in mixed for dtype in types[name]):
+        frames = [frame.with_columns(as_text(frame[name]) for name in mixed if name in frame) for frame in frames]
     alike = [frame.cast({name: pl.String for name in mixed if name in frame}) for frame in frames] if mixed else frames
     return pl.concat(alike, how="diagonal_relaxed")
 
@@ -202,10 +204,14 @@ class Source:
 
     def numbers(self, encode: Encode, width: int) -> Array:
         require_memory(len(self) * (13.0 * width + 40), f"A table of {len(self):,} rows", _ADVICE)
-        rows = np.empty((len(self), width))
+        rows = np.empty((0, width))
         with progress.step("Encoding") as report:
             for start, cells in self._whole_batches():
-                rows[start : start + len(cells)] = encode(cells, start)
+                some = encode(cells, start)
+                if len(some) == len(self):
+                    return np.ascontiguousarray(some)
+                rows = rows if start else np.empty((len(self), width), some.dtype)
+                rows[start : start + len(cells)] = some
                 report(start, len(rows))
         return rows
 
@@ -225,4 +231,4 @@ class Source:
         for start, cells in self._whole_batches():
             low, high = np.searchsorted(rows, [start, start + len(cells)])
             pieces.append(compact((cells if names is None else cells[names])[rows[low:high] - start]))
-        return joined(pieces)
+        return without_lists(joined(pieces))

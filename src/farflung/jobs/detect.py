@@ -62,7 +62,8 @@ class Findings:
         return np.searchsorted(self.involved, rows)
 
     def names(self, places: Array) -> list[str]:
-        return row_names(self.involved[places] + 1, None if self.plan.id is None else self.cells[self.plan.id][places])
+        ids, texts = (None if name is None else self.cells[name][places] for name in (self.plan.id, self.plan.text))
+        return row_names(self.involved[places] + 1, ids, texts=texts)
 
     @cached_property
     def reasons(self) -> list[Reason]:

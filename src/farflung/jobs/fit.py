@@ -9,6 +9,7 @@ from farflung.io.source import Source
 from farflung.jobs.prepare import Table, prepare
 from farflung.methods.base import Method
 from farflung.model.model import Model
+from farflung.model.reasons import SHOWN_TEXT
 
 
 def fit_table(source: Source, choices: Choices, method: Method) -> Model:
@@ -19,7 +20,9 @@ def fit_table(source: Source, choices: Choices, method: Method) -> Model:
 def with_plan(model: Model, plan: Plan, table: Table[object]) -> Model:
     """Give a model of a table's numbers the plan that made them, and the names of its kept rows."""
     model.plan, model.columns, model.fitted_profile = plan, plan.names, plan.profile
+    kept = np.arange(model.n_trained) if model.learned.support is None else model.learned.support
+    if plan.text is not None:
+        model.texts = table.take(kept, [plan.text]).to_series().cast(pl.String).str.head(SHOWN_TEXT + 1)
     if plan.id is not None:
-        kept = np.arange(model.n_trained) if model.learned.support is None else model.learned.support
         model.ids = table.take(kept, [plan.id]).to_series().cast(pl.String)
     return model

@@ -13,6 +13,7 @@ from farflung._util.errors import InputError
 from farflung.encoding.profile import Tally
 from farflung.io.batch import Traits
 from farflung.io.cells import Spelling, find_name
+from farflung.io.frames import without_lists
 from farflung.io.source import Source, compact
 from farflung.jobs.thinning import keys_of, leaders, thinning_column
 from farflung.model.drift import NO_PROFILE, Drift, show_share
@@ -110,7 +111,7 @@ class Results:
         if reasons:
             why.scatter(places, list(map(str, reasons)))
         fields = pl.DataFrame([*(pl.Series(name, values) for name, values in own.items()), why])
-        return Written(fields, cells, dict(zip(places.tolist(), reasons, strict=True)))
+        return Written(fields, without_lists(cells), dict(zip(places.tolist(), reasons, strict=True)))
 
 
 def scored_batches(source: Source, results: Results, spelling: Spelling) -> Iterator[Scored]:

@@ -14,16 +14,21 @@ from farflung._util.errors import InputError, within
 from farflung._util.threads import thread_count
 from farflung.encoding.choices import Choices
 from farflung.encoding.columns import Category
-from farflung.encoding.features import feature_values, space_for
+from farflung.encoding.features import feature_values, kinds_of, space_for
 from farflung.encoding.plan import Plan, as_names
 from farflung.encoding.profile import Profile
+from farflung.encoding.whole_roles import numbered_run
+from farflung.encoding.wholes import Vector
 from farflung.io.cells import Spelling
+from farflung.io.frames import as_text, without_lists
 from farflung.io.source import Encode, Sample, Source
 from farflung.jobs.accept import pardons_for, reviewed_rows
 from farflung.jobs.census import census, counted
 from farflung.methods import method_named
 from farflung.methods.base import Method
 from farflung.methods.knn import KNN
+
+_OF_UNSCALED_ROWS = ("cosine", "haversine", "precomputed")
 
 Numbers = TypeVar("Numbers", covariant=True)
 
@@ -51,7 +56,9 @@ def chosen_method(name: str, **settings: Any) -> Method:
 def _values(plan: Plan, cells: pl.DataFrame, spelling: Spelling) -> list[Array]:
     """With zeros for a column that the cells lack."""
     return [
-        column.read(cells[column.name], spelling).values if column.name in cells else np.zeros(len(cells))
+        column.read(as_text(cells[column.name]), spelling).values
+        if column.name in cells and kinds_of(column)
+        else np.zeros(len(cells))
         for column in plan.compared
     ]
 
@@ -67,7 +74,7 @@ def _knowing(plan: Plan, cells: pl.DataFrame) -> Plan:
 
 def _with_space(plan: Plan, table: Table[object], sample: Sample, choices: Choices, method: Method) -> Plan:
     keys, spelling, members = [c.name for c in plan.columns if c.role == "group"], choices.spelling, None
-    accepted = pl.DataFrame() if choices.accept is None else reviewed_rows(choices.accept, plan)
+    accepted = pl.DataFrame() if choices.accept is None else without_lists(reviewed_rows(choices.accept, plan))
     plan = _knowing(plan, accepted)
     if keys and len(sample.cells) < sample.n_rows:
         counts = census(table.map(partial(counted, plan.compared, spelling), plan.names), keys)
@@ -87,11 +94,29 @@ def _with_space(plan: Plan, table: Table[object], sample: Sample, choices: Choic
 def plan_for(table: Table[object], sample: Sample, choices: Choices, method: Method, profiled: bool = False) -> Plan:
     """`method` has the threads, and a say in where accepted rows go."""
     require_two_rows(sample.n_rows)
+    metric = str(method.metric).lower()
+    is_unscaled = metric in _OF_UNSCALED_ROWS and choices.scale is choices.by is choices.accept is None
+    named = [
+        *as_names(choices.columns),
+        *as_names(choices.categories),
+        *as_names(choices.numbers),
+        *(choices.weights or ()),
+    ]
+    labels = [name for name in sample.traits.labels if name not in named and name in sample.cells]
+    choices = replace(choices, ignore=[*as_names(choices.ignore), *labels])
+    if is_unscaled and (run := numbered_run(sample.cells)):
+        run = [name for name in run if name not in as_names(choices.categories)]
+        columns = run if choices.columns is None else choices.columns
+        choices = replace(choices, scale="none", columns=columns, numbers=[*as_names(choices.numbers), *run])
     choices = replace(choices, categories=[*as_names(choices.categories), *sample.traits.categories])
-    plan = Plan.make(sample.cells, choices, sample.n_rows, sample.traits.comma_separated)
+    plan = Plan.make(sample.cells, choices, sample.n_rows, sample.traits.comma_separated, metric)
     if sample.traits.may_lack_columns:
         plan.loose = [name for name in plan.names if _is_loose(sample.cells[name])]
-    plan = _with_space(plan, table, sample, choices, method) if plan.scale == "learned" else plan
+    vectors = [column.name for column in plan.compared if isinstance(column, Vector)]
+    plan.loose += [name for name in vectors if name not in plan.loose]
+    if not plan.owners and choices.accept is not None:
+        raise InputError("`accept` needs a compared column that is not a vector")
+    plan = _with_space(plan, table, sample, choices, method) if plan.scale == "learned" and plan.owners else plan
     if profiled:
         plan.profile = Profile.of_cells(plan.compared, plan.select(sample.cells), choices.spelling)
     return plan
@@ -113,4 +138,5 @@ def prepare(
     plan = plan_for(table, table.sample(), choices, first, profiled)
     threads = thread_count(first.n_jobs) if isinstance(table, Source) else 1  # a cluster runs a task on each core
     numbers = table.numbers(partial(_encode, plan, choices.spelling, threads), plan.width)
-    return plan, numbers, [method.for_plan(bool(plan.weights) or plan.space is not None) for method in methods]
+    is_final = bool(plan.weights or plan.wholes) or plan.space is not None
+    return plan, numbers, [method.for_plan(is_final) for method in methods]

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from farflung._util.arrays import Array
+from farflung.io.frames import without_lists
 from farflung.io.source import compact, in_sample, joined
 from farflung.jobs.detect import SAMPLE_ROWS
 from farflung.jobs.listing import Leaderboard
@@ -51,4 +52,5 @@ class Review:
 
     def sample(self) -> Sampled:
         numbers, scores, points, cells = zip(*self._sampled, strict=True)
-        return Sampled(np.concatenate(numbers), np.concatenate(scores), np.concatenate(points), joined(list(cells)))
+        as_text = without_lists(joined(list(cells)))
+        return Sampled(np.concatenate(numbers), np.concatenate(scores), np.concatenate(points), as_text)

@@ -2,18 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from farflung._util.arrays import Array
-from farflung._util.checks import check_count, check_number, warn
+from farflung._util.checks import check_choice, check_count, check_number, warn
 from farflung._util.errors import InputError
 from farflung.methods.cut import Cut, automatic_cut, cut_at
 from farflung.methods.graph import Graph
-from farflung.search import FromTable, MetricLike, Searcher, build_index, metric_for, thread_count
+from farflung.search import FromTable, Metric, MetricLike, Searcher, build_index, metric_for, thread_count
 
 # Scores a table of new rows. Given a cut, it may stop at any upper bound below that.
 Scorer = Callable[[Array, float], Array]
@@ -72,6 +72,7 @@ class Method(ABC):
     """The options that every method has. The estimators describe them."""
 
     name: ClassVar[str]
+    keeps_every_row: ClassVar[bool] = True
 
     n_neighbors: int = 20
     _: KW_ONLY
@@ -79,6 +80,8 @@ class Method(ABC):
     n_outliers: int | None = None
     metric: MetricLike = "euclidean"
     metric_params: dict[str, Any] | None = None
+    p: float | None = None
+    novelty: bool = False
     n_jobs: int | None = None
 
     @classmethod
@@ -98,14 +101,33 @@ class Method(ABC):
             check_count("n_outliers", self.n_outliers)
         if not isinstance(self.metric_params, dict | None):
             raise InputError(f"`metric_params` must be a dict; got {self.metric_params!r}")
+        if self.p is not None and self.p != np.inf:
+            check_number("p", self.p, 0, above=True)
+        if self.p not in (None, 2) and not self.has_power:
+            raise InputError(f'`p` is the power of `metric="minkowski"`, and does not apply to {self.metric!r}')
+        check_choice("novelty", self.novelty, (False, True))
         thread_count(self.n_jobs)
+
+    @property
+    def has_power(self) -> bool:
+        return self.p is not None and self.metric in ("minkowski", type(self).metric)
+
+    def metric_on(self, rows: Array | None, params: dict[str, Any] | None = None) -> Metric:
+        """The metric for a training table, with the `params` that it has been given before, if any."""
+        params = self.metric_params if params is None else params
+        if self.has_power:
+            return metric_for("minkowski", {"p": self.p} | (params or {}), rows)
+        metric = metric_for(self.metric, params, rows)
+        if metric.is_precomputed and not self.keeps_every_row:
+            raise InputError(f"{self.name} keeps only some rows, so it needs the table itself, and not its distances")
+        return metric
 
     def for_plan(self, is_final: bool) -> Self:
         """The method as it should run on a table that a plan has scaled. A learned or weighted scale `is_final`."""
         return self
 
     def index(self, rows: Array) -> Searcher:
-        return build_index(rows, metric_for(self.metric, self.metric_params, rows), thread_count(self.n_jobs))
+        return build_index(rows, self.metric_on(rows), thread_count(self.n_jobs))
 
     def neighbors_for(self, rows: int) -> int:
         """The k to use on a table of `rows` rows."""
@@ -132,14 +154,24 @@ class Method(ABC):
             warn(f"`n_outliers={self.n_outliers}` is more than the {rows} rows; using {rows}")
         return min(int(self.n_outliers), rows)
 
+    def with_cut(self, searcher: Searcher, learned: Learned, n_trained: int, cut: Cut | None) -> Learned:
+        """What it has learned, with a given cut, or else the one that its options ask for."""
+        assert learned.scores is not None
+        cut = cut or self._cut_for(learned.scores)
+        return replace(learned, cut=cut, outliers=_flagged(learned.scores, cut))
+
+    def _cut_for(self, scores: Array) -> Cut:
+        if self.is_automatic:
+            return self.automatic_cut(scores)
+        return cut_at(scores, np.ones(len(scores), np.int32), self.outliers_for(len(scores)), len(scores))
+
     def _from_scores(self, searcher: Searcher, k: int, by_position: Array) -> Learned:
         rows, scores = len(searcher.rows), searcher.distinct.by_row(by_position)
         if self.is_automatic:
             cut = self.automatic_cut(scores)
         else:
             cut = cut_at(by_position, searcher.distinct.counts, self.outliers_for(rows), rows)
-        flagged = np.flatnonzero(scores >= cut.lowest_flagged)
-        return Learned(k, cut, flagged[np.argsort(-scores[flagged], kind="stable")], scores)
+        return Learned(k, cut, _flagged(scores, cut), scores)
 
     @abstractmethod
     def learn(self, searcher: Searcher) -> Learned: ...
@@ -163,9 +195,18 @@ class Method(ABC):
             partial(self.peers, searcher, learned),
         )
 
+    def space(self, searcher: Searcher, learned: Learned, rows: Array | None) -> tuple[Searcher, Array | None]:
+        """The kept rows and some new ones, in the coordinates between which the method measures."""
+        return searcher, rows
+
     def peers(self, searcher: Searcher, learned: Learned, rows: Array) -> list[Array]:
         """For each of some rows, the numbers of the indexed rows that it is compared with, nearest first."""
         return nearest_rows(searcher, learned.k, rows)
+
+
+def _flagged(scores: Array, cut: Cut) -> Array:
+    flagged = np.flatnonzero(scores >= cut.lowest_flagged)
+    return flagged[np.argsort(-scores[flagged], kind="stable")]
 
 
 def nearest_rows(searcher: Searcher, k: int, rows: Array) -> list[Array]:

@@ -11,9 +11,10 @@ import numpy as np
 
 from farflung._util.arrays import Array, evenly_spaced
 from farflung._util.checks import check_choice, check_seed
+from farflung._util.sparse import SparseRows
 from farflung.methods.base import Learned, Method, Scorer, nearest_rows
 from farflung.methods.graph import Graph
-from farflung.search import FromTable, KnnScore, MetricLike, Searcher, build_index, metric_for
+from farflung.search import FromTable, KnnScore, MetricLike, Searcher, build_index
 
 _LOCAL_ROWS = 4096
 _WIDE_ROWS = 512
@@ -27,6 +28,7 @@ class Ensemble(Method):
     """Looks at a wide and a local scale at once, and needs no tuning. Its default metric is Manhattan."""
 
     name = "ensemble"
+    keeps_every_row = False
 
     metric: MetricLike = "manhattan"
     rescale: bool = True
@@ -42,12 +44,13 @@ class Ensemble(Method):
 
     def learn(self, searcher: Searcher) -> Learned:
         k, distinct = self.neighbors_for(len(searcher.rows)), searcher.distinct
-        by_column = _scaling(searcher.rows) if self.rescale and self.metric in _RESCALED else {}
+        is_sparse = isinstance(searcher.rows, SparseRows)  # centring would fill it
+        by_column = _scaling(searcher.rows) if self.rescale and self.metric in _RESCALED and not is_sparse else {}
         points = self.rescaled(searcher.rows.take(distinct.first, axis=0), by_column)
 
         # Evenly along a random direction: the samples follow the rows' values, and not their order.
         direction = np.random.default_rng(self.random_state).normal(size=points.shape[1])
-        order = np.argsort(np.einsum("ij,j->i", points, direction))
+        order = np.argsort(points @ direction if is_sparse else np.einsum("ij,j->i", points, direction))
         local = np.repeat(order, distinct.counts[order])[evenly_spaced(distinct.n_rows, _LOCAL_ROWS)]
         wide = local[evenly_spaced(len(local), _WIDE_ROWS)]
         small = self.searcher_of(points[wide], searcher)
@@ -71,7 +74,8 @@ class Ensemble(Method):
 
     def searcher_of(self, points: Array, table: Searcher) -> Searcher:
         params = table.metric.params if self.metric == table.metric.name else self.metric_params
-        return build_index(points, metric_for(self.metric, params, points), table.threads)
+        searcher = build_index(points, self.metric_on(points, params), table.threads)
+        return searcher.for_novel_queries(table.queries_are_novel)
 
     def _scales(self, sample: Array, in_wide: Array, k: int, table: Searcher) -> "_Scales":
         return _Scales(self.searcher_of(sample, table), self.searcher_of(sample[in_wide.astype(bool)], table), k)
@@ -85,6 +89,10 @@ class Ensemble(Method):
         scores = self.learn(graph.searcher_for(self.name)).scores
         assert scores is not None
         return scores[graph.distinct.first]
+
+    def space(self, searcher: Searcher, learned: Learned, rows: Array | None) -> tuple[Searcher, Array | None]:
+        sample = self.searcher_of(self.rescaled(searcher.rows, learned.by_column), searcher)
+        return sample, None if rows is None else self.rescaled(rows, learned.by_column)
 
     def peers(self, searcher: Searcher, learned: Learned, rows: Array) -> list[Array]:
         """From the small sample, since a row's own neighbours may be the rest of its group."""

@@ -56,7 +56,7 @@ class Graph:
 
     def searcher_for(self, what: str) -> Searcher:
         """The searcher, for something that the lists alone cannot answer."""
-        if self._searcher is None:
+        if self._searcher is None or not self._searcher.knows_every_distance:
             raise InputError(f"{what} needs distances that a neighbour graph does not hold; give the table itself")
         return self._searcher
 
@@ -146,14 +146,14 @@ class Graph:
         piles = waiting = np.flatnonzero(counts >= max(self.k, 2))
         if not len(piles):
             return spacing
-        searcher = self.searcher_for(f"scoring a row that has {self.k} or more copies").without_copies()
+        searcher = (self._searcher or self.searcher_for(f"a row with {self.k} or more copies")).without_copies()
         k = 0
         while len(waiting) and k < self.size - 1:  # under some metrics distinct rows lie at distance 0 too
             k = min(max(self.k, 4 * k), self.size - 1)
             spacing[waiting] = searcher.knn_scores(AtPositions(waiting), KnnScore(k, kth=True))
             waiting = waiting[spacing[waiting] == 0]
         # A constant table has no scale at all. Any row that differs from it is far.
-        spacing[waiting] = max(CONSTANT_SPACING * float(np.abs(searcher.rows[0]).max()), LEAST_SPACING)
+        spacing[waiting] = max(CONSTANT_SPACING * searcher.magnitude, LEAST_SPACING)
         spacing[piles] /= 1 + np.log(counts[piles] / self.k)
         return spacing
 
@@ -183,8 +183,9 @@ class Graph:
         tied = np.concatenate([part.lengths[part.lengths > 64 + 4 * self.k] for part in self.parts])
         if (pairs := np.square(tied, dtype=float).sum()) > _MOST_TIED_PAIRS:
             raise TooLargeError(
-                f"up to {tied.max():,} rows tie for a row's k-th place, as they do around a wildly large value, and "
-                f"this method would measure {pairs:.1e} pairs of them. Use knn, lof, inflo or ddpos."
+                f"up to {tied.max():,} rows tie for a row's k-th place, as they do around a wildly large value or an "
+                f"empty document, and this method would measure {pairs:.1e} pairs of them. "
+                "Use knn, lof, inflo or ddpos."
             )
 
         def job(part: Neighborhoods) -> Array:
@@ -222,7 +223,7 @@ class NewRowsGraph(Graph):
 
     @cached_property
     def reverse(self) -> Neighborhoods:
-        searcher = self.searcher_for("a new row")
+        searcher = self.searcher_for("finding the rows that count a new row as their neighbour")
         both = Neighborhoods.joined(searcher.reaching(self._queries, self.training_kth * (1 + TIE)))
         one_way = both.keeping(both.distances > both.per_edge(self.kth[both.queries] * (1 + TIE)))
         return self._grouped(one_way.per_edge(one_way.queries), one_way.positions, one_way.distances)

@@ -22,7 +22,7 @@ class KNN(Method):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("aggregate", self.aggregate, ("sum", "kth"))
+        check_choice("aggregate", self.aggregate, ("sum", "mean", "median", "kth"))
         check_choice("count_self", self.count_self, (False, True))
 
     def _fitting_k(self, rows: int) -> int:
@@ -34,7 +34,10 @@ class KNN(Method):
         )
 
     def knn_score(self, k: int) -> KnnScore:
-        return KnnScore(k, kth=self.aggregate == "kth", count_self=bool(self.count_self))
+        knn = KnnScore(k, kth=self.aggregate in ("kth", "median"), count_self=bool(self.count_self))
+        if self.aggregate == "median":
+            return knn._replace(k=k // 2 + 1, median_of=k)
+        return knn._replace(divisor=k) if self.aggregate == "mean" else knn
 
     def learn(self, searcher: Searcher) -> Learned:
         k = self.neighbors_for(len(searcher.rows))
@@ -45,14 +48,15 @@ class KNN(Method):
         return lambda table, cut: searcher.knn_scores(FromTable(table), knn, cut)
 
     def score_graph(self, graph: Graph) -> Array:
-        return graph.each(lambda part: part.knn_scores(graph.k - bool(self.count_self), kth=self.aggregate == "kth"))
+        knn = self.knn_score(graph.k)  # a row that counts itself has 0 as its first distance
+        return graph.each(lambda part: knn.of(lambda k, kth: part.knn_scores(k - knn.count_self, kth)))
 
     def ranking(self, searcher: Searcher) -> Ranking:
         n, knn = self.outliers_for(len(searcher.rows)), self.knn_score(self.neighbors_for(len(searcher.rows)))
         top = TopOutliers.first_of(*find_top(searcher, knn, n).ranked(searcher.distinct), n)
         return Ranking(
             top,
-            knn.k,
+            knn.n_neighbors,
             lambda rows: searcher.knn_scores(FromTable(searcher.rows[rows]), knn),
-            partial(nearest_rows, searcher, knn.k),
+            partial(nearest_rows, searcher, knn.n_neighbors),
         )

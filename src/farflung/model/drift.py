@@ -12,7 +12,10 @@ from farflung.encoding.profile import Profile, Tally
 from farflung.io.cells import shorten
 from farflung.io.numbers import show_number
 
-NO_PROFILE = "this model has no profile of its columns, since an earlier farflung fitted it; fit it again"
+NO_PROFILE = (
+    "this model has no profile of its columns, since an earlier farflung fitted it; fit it again. "
+    "A model of a sparse matrix never has one"
+)
 
 _FALSE_ALARMS = 0.001  # for a table, over the number of its columns. Each column has some ten separate chances.
 _LEAST_CHANGE = 0.45  # Cohen's h: from 0 to 5%, from 10 to 27%, or from 50 to 72%

@@ -17,13 +17,14 @@ from farflung._util.arrays import Array
 from farflung._util.checks import as_numbers, check_count
 from farflung._util.errors import InputError, ModelFileError
 from farflung._util.files import PathLike, replacing
+from farflung._util.sparse import SparseRows
 from farflung.encoding.plan import Plan
 from farflung.encoding.profile import Profile
 from farflung.methods.base import Learned
 from farflung.methods.cut import Cut
 from farflung.model.migrations import migrate, saved_method, saved_name
 from farflung.model.model import Model
-from farflung.search import MetricLike, metric_for
+from farflung.search import MetricLike
 
 FORMAT_VERSION = 2
 
@@ -55,12 +56,16 @@ def save_model(model: Model, path: PathLike) -> None:
     }
     arrays = {
         _HEADER: np.frombuffer(json.dumps(header, default=_plain).encode(), np.uint8),
-        "rows": model.rows,
+        **(model.rows.arrays() if isinstance(model.rows, SparseRows) else {"rows": model.rows}),
         "outliers": learned.outliers,
         "scores": learned.scores,
         "support": learned.support,
         **{f"by_column/{name}": values for name, values in learned.by_column.items()},
-        "ids": None if model.ids is None else np.frombuffer(json.dumps(model.ids.to_list()).encode(), np.uint8),
+        **{
+            name: np.frombuffer(json.dumps(cells.to_list()).encode(), np.uint8)
+            for name, cells in (("ids", model.ids), ("texts", model.texts))
+            if cells is not None
+        },
         **{f"plan/{name}": values for name, values in (model.plan.arrays() if model.plan else {}).items()},
         **{f"profile/{name}": values for name, values in (profile.arrays() if profile else {}).items()},
         **{f"by_row/{name}": values for name, values in learned.by_row.items()},
@@ -135,7 +140,7 @@ def load_model(
 def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     """Kernels do not check bounds, so nothing that they rely on is taken on trust."""
     method = saved_method(header["method"])(**header["options"])
-    rows = as_numbers(arrays["rows"])
+    rows = as_numbers(arrays["rows"]) if "rows" in arrays else SparseRows.from_arrays(arrays, method.metric)
     by_row, by_column, of_plan, of_profile = (
         {name.removeprefix(folder): array for name, array in arrays.items() if name.startswith(folder)}
         for folder in ("by_row/", "by_column/", "plan/", "profile/")
@@ -148,7 +153,7 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     check_count("k", learned.k)
     check_count("n_trained", header["n_trained"])
     per_row = [*by_row.values(), *([] if learned.support is None else [learned.support])]
-    width = plan.width if plan else len(header["columns"] or rows[0])
+    width = plan.width if plan else len(header["columns"]) if header["columns"] else rows.shape[1]
     vectors = [array for name, array in arrays.items() if name != "rows" and not name.startswith(("plan/", "profile/"))]
     numbers: list[Any] = [cut.threshold, *facts.values(), *vectors]
     if any(vector.ndim != 1 for vector in vectors):
@@ -163,9 +168,12 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
         or any(array.shape != rows.shape[:1] for array in per_row)
     ):
         raise ValueError("its parts do not fit together")
-    ids = pl.Series(json.loads(arrays["ids"].tobytes()), dtype=pl.String) if "ids" in arrays else None
-    if ids is not None and len(ids) != len(rows):
+    ids, texts = (
+        pl.Series(json.loads(arrays[name].tobytes()), dtype=pl.String) if name in arrays else None
+        for name in ("ids", "texts")
+    )
+    if any(cells is not None and len(cells) != len(rows) for cells in (ids, texts)):
         raise ValueError("its identifiers do not fit its rows")
     profile = Profile.from_arrays(of_profile, len(plan.names) if plan else width) if of_profile else None
-    metric = metric_for(method.metric, header["metric_params"], rows)
-    return Model(method, metric, rows, learned, header["n_trained"], header["columns"], plan, ids, profile)
+    metric = method.metric_on(rows, header["metric_params"])
+    return Model(method, metric, rows, learned, header["n_trained"], header["columns"], plan, ids, profile, texts)

@@ -9,17 +9,20 @@ import numpy as np
 import polars as pl
 
 from farflung._util.arrays import Array
-from farflung._util.checks import as_numbers, column_names, warn
+from farflung._util.checks import column_names, warn
 from farflung._util.errors import InputError, rows_from
 from farflung._util.forks import require_threads
+from farflung._util.sparse import SparseRows, as_rows
 from farflung.encoding.plan import Plan
 from farflung.encoding.profile import Profile, Tally, watched
 from farflung.io.cells import Spelling, generated_name
 from farflung.io.frames import as_frame
 from farflung.methods.base import Learned, Method, Scorer
+from farflung.methods.cut import Cut
 from farflung.model.drift import Drift, drifts
-from farflung.model.reasons import Reason, explain, row_names
-from farflung.search import Metric, Searcher, build_index, thread_count
+from farflung.model.reasons import NAMED_NEIGHBORS, Reason, explain, row_names
+from farflung.model.sparse_reasons import explain_sparse
+from farflung.search import FromTable, KnnScore, Metric, Searcher, build_index, thread_count
 
 
 class Verdicts(NamedTuple):
@@ -32,13 +35,13 @@ class Verdicts(NamedTuple):
     tally: Tally | None  # for drift, if the model has a profile
 
 
-def numbers_like(table: Any, columns: list[str] | None, width: int, owner: str) -> Array:
+def numbers_like(table: Any, columns: list[str] | None, width: int, owner: str, metric: object = None) -> Array:
     """More rows of plain numbers. Columns are matched by name where both sides have names."""
     if columns and (names := column_names(table)) and names != columns:
         if missing := [name for name in columns if name not in names]:
             raise InputError(f"the model needs the column {missing[0]!r}, and the table has {names}")
         table = table[columns]
-    rows = as_numbers(table, fewest_rows=0)
+    rows = as_rows(table, metric, fewest_rows=0)
     if rows.shape[1] != width:
         raise InputError(
             f"X has {rows.shape[1]} features, but {owner} is expecting {width} "
@@ -58,16 +61,18 @@ class Model:
     plan: Plan | None = None  # how a user's table becomes numbers, if it is not taken as it is
     ids: pl.Series | None = None  # of the kept rows
     fitted_profile: Profile | None = None  # where the kept rows do not tell it
+    texts: pl.Series | None = None  # how their texts start, if the plan has a vector
 
     @staticmethod
     def fit(method: Method, table: Any) -> "Model":
         """On numbers, taken as they are."""
-        rows = as_numbers(table, fewest_rows=2)
+        rows = as_rows(table, method.metric, fewest_rows=2)
         # The caller may change their array later. A read-only mapped file may be too large to copy.
         is_mapped = isinstance(table, np.memmap) and not table.flags.writeable
         is_ours = isinstance(table, np.ndarray) and not np.may_share_memory(rows, table)
         model = Model.trained(method, rows, column_names(table), copy=not (is_mapped or is_ours))
-        model.fitted_profile = None if model.learned.support is None else Profile.of_numbers(rows)
+        if model.learned.support is not None and not isinstance(rows, SparseRows):
+            model.fitted_profile = Profile.of_numbers(rows)
         return model
 
     @staticmethod
@@ -94,7 +99,14 @@ class Model:
 
     @cached_property
     def _scorer(self) -> Scorer:
-        return self.method.scorer(self.index, self.learned)
+        index = self.index.for_novel_queries() if self.method.novelty else self.index
+        return self.method.scorer(index, self.learned)
+
+    def with_cut(self, method: Method, cut: Cut | None = None) -> "Model":
+        """With a given cut, or the one that `method` asks for. It shares the rows and their index."""
+        model = replace(self, method=method, learned=method.with_cut(self.index, self.learned, self.n_trained, cut))
+        model.index = self.index
+        return model
 
     @property
     def width(self) -> int:
@@ -105,7 +117,12 @@ class Model:
         """New rows as the model sees them."""
         if self.plan:
             return self.plan.encode(as_frame(table), threads=self._threads)
-        return numbers_like(table, self.columns, self.width, type(self.method).__name__)
+        rows = numbers_like(table, self.columns, self.width, type(self.method).__name__, self.method.metric)
+        if isinstance(rows, SparseRows) and not isinstance(self.rows, SparseRows):
+            if self.metric.is_precomputed:
+                raise InputError("this model was fitted on all distances, and needs all of a new row's, in an array")
+            return rows.dense()
+        return rows
 
     def scores(self, table: Any, exact: bool = True) -> Array:
         """Each row's score. Unless `exact`, an inlier's may be any larger number that is not flagged either."""
@@ -122,7 +139,8 @@ class Model:
         learned = self.learned
         if learned.scores is not None or learned.support is None:
             return np.sort(np.empty(0) if learned.scores is None else learned.scores)
-        return np.sort(self._scores(self.rows[np.isin(learned.support, learned.outliers)]))
+        outliers = self.rows[np.isin(learned.support, learned.outliers)]
+        return np.sort(self.method.scorer(self.index, learned)(outliers, 0.0)) if len(outliers) else np.empty(0)
 
     def p_values(self, scores: Array) -> tuple[Array, Array]:
         """The chance that a normal row scores as high, and where that is only an upper bound.
@@ -159,7 +177,7 @@ class Model:
     @cached_property
     def profile(self) -> Profile | None:
         """Of the training table's columns. A file of format version 1 has none, unless it has that table itself."""
-        has_table = self.plan is None and self.learned.support is None
+        has_table = self.plan is None and self.learned.support is None and not isinstance(self.rows, SparseRows)
         return Profile.of_numbers(self.rows) if has_table else self.fitted_profile
 
     def tally(self, read: Iterable[tuple[Array, pl.Series]]) -> Tally | None:
@@ -184,10 +202,20 @@ class Model:
         require_threads()
         peers = self.method.peers(self.index, self.learned, rows[chosen])
         names = None if private else self.row_names
+        if self.metric.is_precomputed:
+            return [Reason([], names(some[:NAMED_NEIGHBORS]) if names else []) for some in peers]
+        if isinstance(self.rows, SparseRows):
+            some = rows[chosen]
+            return explain_sparse(
+                some if isinstance(some, SparseRows) else SparseRows.of(some), self.rows, peers, names
+            )
         return explain(self.table_plan, cells[chosen], rows[chosen], self.rows, peers, names, spelling)
 
     def warm_up(self) -> None:
         """Build the index and load the kernels, so that the first real row is answered as quickly as any."""
+        if self.metric.is_precomputed or isinstance(self.rows, SparseRows):  # no cells are made for so many columns
+            self.index.knn_scores(FromTable(self.rows[:1]), KnnScore(1))
+            return
         rows = np.repeat(self.rows[:1], 300 if self.rows.size < 1 << 22 else 1, axis=0).astype(np.float64)
         cells = pl.DataFrame(
             {name: [None] for name in self.table_plan.names}, dict.fromkeys(self.table_plan.names, pl.String)
@@ -201,9 +229,8 @@ class Model:
 
     def row_names(self, kept: Array) -> list[str]:
         numbers = kept if self.learned.support is None else self.learned.support[kept]
-        return row_names(
-            numbers + (self.plan is not None), None if self.ids is None else self.ids[kept], "training row"
-        )
+        ids, texts = (None if cells is None else cells[kept] for cells in (self.ids, self.texts))
+        return row_names(numbers + (self.plan is not None), ids, "training row", texts)
 
     def description(self) -> dict[str, Any]:
         """What the model is, without any training row."""

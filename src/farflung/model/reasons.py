@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,11 @@ from farflung.encoding.learned.layout import LEVEL
 from farflung.encoding.plan import Plan
 from farflung.io.cells import Spelling, shorten
 from farflung.model.expectations import Peers, Wording
+from farflung.model.whole_reasons import far_wholes
 
+SHOWN_TEXT = 60  # characters
 _MOST_COLUMNS = 3
-_NAMED_NEIGHBORS = 3
+NAMED_NEIGHBORS = 3
 _CELLS_AT_ONCE = 1 << 20
 _LEAST_GAP = 0.9  # in spreads, for a second column to be worth naming
 _LEAST_SHARE = 0.25  # of the leading column's part in the distance
@@ -56,9 +59,12 @@ class Explained(NamedTuple):
     reasons: dict[int, Reason]  # by place in the table
 
 
-def row_names(numbers: Array, ids: pl.Series | None, word: str = "row") -> list[str]:
+def row_names(numbers: Array, ids: pl.Series | None, word: str = "row", texts: pl.Series | None = None) -> list[str]:
     given = [None] * len(numbers) if ids is None else ids.to_list()
-    return [f"{word} {number}" if id is None else shorten(id) for number, id in zip(numbers, given, strict=True)]
+    names = [f"{word} {number}" if id is None else shorten(id) for number, id in zip(numbers, given, strict=True)]
+    if texts is None:
+        return names
+    return [f"{name} {shorten(text, SHOWN_TEXT)!r}" if text else name for name, text in zip(names, texts, strict=True)]
 
 
 def _middles(table: Array, peers: list[Array]) -> tuple[Array, Array]:
@@ -128,6 +134,14 @@ def _faults(
     return clauses
 
 
+def _with_wholes(clauses: list[Clause], wholes: list[Clause], is_private: bool) -> list[Clause]:
+    left = max(1 - sum(whole.share for whole in wholes), 0)
+    if is_private:  # a gap would tell where the training rows are
+        wholes = [whole._replace(found="is unusual") for whole in wholes]
+    clauses = [*wholes, *(clause._replace(share=clause.share * left) for clause in clauses)]
+    return [clauses[place] for place in _leading([clause.share for clause in clauses])] if wholes else clauses
+
+
 def explain(
     plan: Plan,
     cells: pl.DataFrame,
@@ -149,17 +163,27 @@ def explain(
         values = feature_values(plan.compared, read)
         is_excused = None if plan.pardons is None else plan.pardons.excused(values)
         wording, culprits = Wording(plan, compared, values), blame(plan.space, values, is_excused)
-    named = iter(names(np.concatenate([some[:_NAMED_NEIGHBORS] for some in peers])) if names else [])
+    named = iter(names(np.concatenate([some[:NAMED_NEIGHBORS] for some in peers])) if names else [])
     edges = plan.edges if plan.space is None else np.append(plan.space.layout.features["axis"], plan.edges[-1])
-    low, high = _middles(table, peers)
-    reasons, shares = [], _shares(edges, high / 2 + low / 2 - rows)
-    for number, (row, some) in enumerate(zip(rows, peers, strict=True)):
-        if plan.space is None:
-            clauses = _contrasts(plan, compared, number, shares[number], row, table[some].astype(np.float64))
+    plain_rows, plain_table = rows[:, : plan.plain_width].astype(np.float64), table[:, : plan.plain_width]
+    if plan.plain_width:
+        low, high = _middles(plain_table, peers)
+        shares = _shares(edges, high / 2 + low / 2 - plain_rows)
+    reasons = []
+    for number, (row, some) in enumerate(zip(plain_rows, peers, strict=True)):
+        if not plan.plain_width:
+            clauses = []
+        elif plan.space is None:
+            clauses = _contrasts(plan, compared, number, shares[number], row, plain_table[some].astype(np.float64))
         else:
-            clauses = _faults(wording, culprits[number], number, shares[number], row, Peers(table, some, high[number]))
+            clauses = _faults(
+                wording, culprits[number], number, shares[number], row, Peers(plain_table, some, high[number])
+            )
+        if plan.wholes:
+            wholes = starmap(Clause, far_wholes(plan, rows[number], table[some].astype(np.float64)))
+            clauses = _with_wholes(clauses, list(wholes), is_private=not names)
         if names:
-            reasons.append(Reason(clauses, [next(named) for _ in some[:_NAMED_NEIGHBORS]]))
+            reasons.append(Reason(clauses, [next(named) for _ in some[:NAMED_NEIGHBORS]]))
         else:
             reasons.append(Reason([clause._replace(expected="", repair=None) for clause in clauses], []))
     return reasons

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from farflung.encoding.choices import Choices
 from farflung.encoding.features import space_for
@@ -22,5 +23,8 @@ def warm_up() -> None:
     searcher = KNN(metric="cosine").index(rows)
     KNN().ranking(searcher)
     searcher.surely_below(searcher, KNN().knn_score(1), 1.0)
+    Model.fit(KNN(metric="haversine"), rows[:200] / 10)
+    Model.fit(KNN(metric="mahalanobis"), rows[:200])
+    Model.fit(METHODS["rdos"](metric="cosine"), csr_array(rows[:200]))
     for method in (SolvingSet(kind="minimal"), DDPOS(scope="all"), *(method() for method in METHODS.values())):
         Model.fit(method, rows[:200]).scores(rows[200:210])

@@ -32,9 +32,10 @@ def as_read(cells: pl.Series) -> pl.Series:
 
 
 def values_of(column: Column, cells: pl.Series) -> Array:
-    """A number, a level's place or an instant for each cell."""
+    """A number, a level's place, an instant or a vector's length for each cell."""
     spelling = Spelling(decimal="comma" if getattr(column, "decimal", "") == "comma" else "point")
-    return column.read(cells, spelling).values.astype(np.float64)
+    values = column.read(cells, spelling).values.astype(np.float64)
+    return np.linalg.norm(values, axis=1) if values.ndim == 2 else values
 
 
 def as_shown(column: Column, cells: pl.Series) -> list[str]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from farflung._util.arrays import Array, evenly_spaced
 from farflung.encoding.columns import Category, Column, Date
+from farflung.encoding.wholes import Vector, Whole
 from farflung.model.reasons import Clause
 from farflung.report.cells import as_read, columns_of, values_of
 from farflung.report.figures import Json, points
@@ -73,7 +74,8 @@ def odd_cell_axes(view: View, rows: list[Json]) -> Json:
         else:
             if isinstance(column, Date) and clock:
                 listed, others = column.hours(listed), column.hours(others)
-            kind = clock or column.kind
+            kind = clock or ("number" if isinstance(column, Whole) else column.kind)
             axis = {"kind": kind, "listed": points(listed, 12), "sample": points(others, 12)}
-        axes[key] = axis | {"title": plot_text(prose(cells.name, 32)) + ", time of day" * bool(clock)}
+        measure = ", time of day" * bool(clock) + ", its length" * isinstance(column, Vector)
+        axes[key] = axis | {"title": plot_text(prose(cells.name, 32)) + measure}
     return axes

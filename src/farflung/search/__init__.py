@@ -2,17 +2,22 @@
 
 from farflung._util.arrays import Array
 from farflung._util.jit import inline, kernel, when_compiling
+from farflung._util.sparse import SparseRows
 from farflung._util.threads import in_chunks, thread_count
 from farflung.search.brute import BruteSearcher
 from farflung.search.distinct import DistinctRows
 from farflung.search.kernels.grouping import group_by
 from farflung.search.kernels.members import Members, measure_from, open_members
 from farflung.search.kernels.simd import unsigned
+from farflung.search.mapped import MappedSearcher
 from farflung.search.metrics import Metric, MetricLike, metric_for
 from farflung.search.neighborhoods import Neighborhoods
 from farflung.search.pairs import measure_edges, members_of
+from farflung.search.precomputed import ListSearcher, MatrixSearcher
 from farflung.search.queries import AtPositions, FromTable, KnnScore, Queries
+from farflung.search.row_lists import row_lists
 from farflung.search.searcher import Searcher
+from farflung.search.sparse import SparseSearcher
 from farflung.search.tolerances import TIE
 from farflung.search.tree.searcher import TreeSearcher
 
@@ -38,6 +43,7 @@ __all__ = [
     "members_of",
     "metric_for",
     "open_members",
+    "row_lists",
     "thread_count",
     "unsigned",
     "when_compiling",
@@ -45,5 +51,11 @@ __all__ = [
 
 
 def build_index(rows: Array, metric: Metric, threads: int) -> Searcher:
-    """Index a C-ordered table of finite floats, with the searcher that suits the metric."""
+    """Index sparse rows or a C-ordered table of finite floats, with the searcher that suits the metric."""
+    if metric.is_precomputed:
+        return (ListSearcher if isinstance(rows, SparseRows) else MatrixSearcher)(rows, metric, threads)
+    if isinstance(rows, SparseRows):
+        return SparseSearcher(rows, metric, threads)
+    if metric.linear is not None or metric.name == "haversine":
+        return MappedSearcher(rows, metric, threads)
     return (BruteSearcher if metric.code is None else TreeSearcher)(rows, metric, threads)

@@ -2,16 +2,14 @@
 
 import numpy as np
 
-from farflung._util.arrays import Array, evenly_spaced
+from farflung._util.arrays import Array
 from farflung._util.errors import InputError
 from farflung._util.threads import in_chunks
-from farflung.search.distinct import DistinctRows
-from farflung.search.kernels.rows import as_kernel_rows
-from farflung.search.neighborhoods import Neighborhoods, require_room_for_edges
-from farflung.search.queries import EVERY_ROW, AtPositions, Constraint, Queries, SearchSpec
+from farflung.search.distinct import DistinctRows, distinct_rows
+from farflung.search.neighborhoods import Neighborhoods, in_parts
+from farflung.search.queries import AtPositions, Constraint, Queries, SearchSpec
 from farflung.search.searcher import Searcher
 from farflung.search.tolerances import METRIC_ROUNDING, TIE
-from farflung.search.tree.build import grow_tree
 
 _QUERIES = 64
 _ROWS = 4096
@@ -20,9 +18,7 @@ _NEARBY = 256
 
 class BruteSearcher(Searcher):
     def arrange(self) -> DistinctRows:
-        # The tree collapses copies, and its order puts similar rows side by side under most metrics.
-        tree = grow_tree(as_kernel_rows(self.rows), _QUERIES, self.threads)
-        return DistinctRows(tree.first, tree.tally, self.threads)
+        return distinct_rows(self.rows, self.threads)
 
     def distances(self, table: Array, positions: Array) -> Array:
         return self._block(table, positions)[0]
@@ -37,12 +33,7 @@ class BruteSearcher(Searcher):
         def lists(numbers: Array) -> Neighborhoods:
             return self._scan(queries, numbers, spec, constraint)[0]
 
-        count = len(queries)
-        if spec.k < EVERY_ROW:
-            require_room_for_edges(count, min(spec.k, len(self.distinct)), tied=False)
-        if count > 16 * _QUERIES:
-            require_room_for_edges(count, np.sort(lists(evenly_spaced(count, 16)).lengths)[:-1].mean(), tied=True)
-        return in_chunks(lambda a, b: lists(np.arange(a, b)), count, self.threads, self._grain(), _QUERIES, "Searching")
+        return in_parts(lists, len(queries), spec.k, len(self.distinct), self.threads, self._grain(), _QUERIES)
 
     def _grain(self) -> int:
         return max(1, min(_QUERIES, (1 << 28) // self.rows.size))
@@ -108,11 +99,4 @@ def _digest(rows: Array) -> Array:
 def _merged(found: Neighborhoods, query: Array, positions: Array, distances: Array, copies: Array) -> Neighborhoods:
     """The lists with some more edges in them."""
     owners = np.append(found.per_edge(np.arange(len(found.queries))), query)
-    positions, distances, copies = (
-        np.append(old, new).astype(old.dtype)
-        for old, new in zip(found[2:], (positions, distances, copies), strict=True)
-    )
-    order = np.lexsort((distances, owners))
-    order = order[copies[order] > 0]
-    offsets = np.searchsorted(owners[order], np.arange(len(found.queries) + 1))
-    return Neighborhoods(found.queries, offsets, positions[order], distances[order], copies[order])
+    return Neighborhoods.from_edges(found.queries, owners, *map(np.append, found[2:], (positions, distances, copies)))

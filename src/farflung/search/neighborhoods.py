@@ -1,12 +1,15 @@
 """Lists of neighbours for some queries, and sums over them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from farflung._util.arrays import Array, ranges, require_memory
+from farflung._util.arrays import Array, evenly_spaced, ranges, require_memory
 from farflung._util.jit import inline, kernel
+from farflung._util.threads import in_chunks
 from farflung.search.kernels.simd import unsigned
+from farflung.search.queries import EVERY_ROW
 from farflung.search.tolerances import TIE
 
 _BY_EDGE = np.empty(0, np.int32)
@@ -29,6 +32,15 @@ class Neighborhoods(NamedTuple):
         offsets = np.concatenate([[0], *(part.lengths for part in parts)]).cumsum()
         queries, _, *edges = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
         return Neighborhoods(queries, offsets, *edges)
+
+    @staticmethod
+    def from_edges(queries: Array, owners: Array, positions: Array, distances: Array, copies: Array) -> "Neighborhoods":
+        """From edges in any order, whose `owners` are places in `queries`. Those without copies are left out."""
+        order = np.lexsort((distances, owners))
+        order = order[copies[order] > 0]
+        offsets = np.searchsorted(owners[order], np.arange(len(queries) + 1))
+        positions, copies = positions[order].astype(np.int32), copies[order].astype(np.int32)
+        return Neighborhoods(queries, offsets, positions, distances[order], copies)
 
     @property
     def lengths(self) -> Array:
@@ -101,6 +113,17 @@ def require_room_for_edges(queries: int, each: float, tied: bool) -> None:
         if tied
         else "Use a smaller `n_neighbors`, or the KNN method, which stores no neighbours.",
     )
+
+
+def in_parts(
+    lists: Callable[[Array], Neighborhoods], count: int, k: int, positions: int, threads: int, grain: int, most: int
+) -> list[Neighborhoods]:
+    """Call `lists` on the numbers of `count` queries, some at a time, if a trial shows that all lists will fit."""
+    if k < EVERY_ROW:
+        require_room_for_edges(count, min(k, positions), tied=False)
+    if count > 1024:
+        require_room_for_edges(count, np.sort(lists(evenly_spaced(count, 16)).lengths)[:-1].mean(), tied=True)
+    return in_chunks(lambda a, b: lists(np.arange(a, b)), count, threads, grain, most, "Searching") if count else []
 
 
 @inline

@@ -13,7 +13,7 @@ from farflung.search.searcher import Searcher
 
 
 def measure_edges(searcher: Searcher, table: Array, offsets: Array, positions: Array) -> tuple[Array, Array]:
-    """The distances and copies of given edges from a table's rows. A row's own copy is left out of the count."""
+    """The distances and copies of given edges from a table's rows. A row's own copy counts only if it is novel."""
     distinct, rows, code = searcher.distinct, searcher.kernel_rows, searcher.metric.code
     if rows is None or code is None:
         return _measure_by_blocks(searcher, table, offsets, positions)
@@ -23,7 +23,7 @@ def measure_edges(searcher: Searcher, table: Array, offsets: Array, positions: A
     if rows.width >= 32 and len(positions) > 2 * len(distinct):  # fetch each wide row once for all queries
         order = group_by(positions.view(np.uint32), len(distinct), threads=1)[0]
     edge_distances(code, queries, rows, distinct.first, distinct.counts, owners, positions, order, distances, copies)
-    return distances, copies
+    return distances, distinct.counts[positions] if searcher.queries_are_novel else copies
 
 
 def _measure_by_blocks(searcher: Searcher, table: Array, offsets: Array, positions: Array) -> tuple[Array, Array]:
@@ -31,9 +31,8 @@ def _measure_by_blocks(searcher: Searcher, table: Array, offsets: Array, positio
     for query in np.flatnonzero(np.diff(offsets)):
         edges = slice(offsets[query], offsets[query + 1])
         distances[edges] = searcher.distances(table[query : query + 1], positions[edges])
-    touching = np.flatnonzero(distances == 0)
-    owners = np.searchsorted(offsets, touching, "right") - 1
-    copies[touching] -= (searcher.rows[searcher.distinct.first[positions[touching]]] == table[owners]).all(axis=1)
+    if not searcher.queries_are_novel:
+        searcher.drop_own_copies(table, Neighborhoods(np.arange(len(table)), offsets, positions, distances, copies))
     return distances, copies
 
 
@@ -43,7 +42,10 @@ def members_of(searcher: Searcher, lists: Neighborhoods) -> Iterator[tuple[Membe
     if rows is not None and code is not None:
         yield member_space(code, rows, first, int(lists.lengths.max())), 0, len(lists.queries)
         return
-    rows = as_kernel_rows(searcher.rows)  # only to put tied members in order
+    rows = as_kernel_rows(searcher.tie_order)
+    if (sparse := searcher.sparse_rows) is not None and code is not None:
+        yield member_space(code, rows, first, int(lists.lengths.max()))._replace(sparse=sparse), 0, len(lists.queries)
+        return
     for query, length in enumerate(lists.lengths.tolist()):
         require_memory(32.0 * length**2, f"The distances among {length:,} tied neighbours", "Use another method.")
         positions = lists.positions[lists.offsets[query] : lists.offsets[query + 1]]

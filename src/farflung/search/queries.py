@@ -1,7 +1,10 @@
 """What a search is asked: for which rows, how many neighbours, and among which."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
+
+import numpy as np
 
 from farflung._util.arrays import Array
 
@@ -21,6 +24,9 @@ class AtPositions:
     def __len__(self) -> int:
         return len(self.positions)
 
+    def only(self, numbers: Array) -> "AtPositions":
+        return AtPositions(self.positions[numbers])
+
 
 @dataclass(slots=True)
 class FromTable:
@@ -32,6 +38,9 @@ class FromTable:
     def __len__(self) -> int:
         return len(self.table if self.chosen is None else self.chosen)
 
+    def only(self, numbers: Array) -> "FromTable":
+        return FromTable(self.table, numbers if self.chosen is None else self.chosen[numbers])
+
 
 Queries = AtPositions | FromTable
 
@@ -42,6 +51,22 @@ class KnnScore(NamedTuple):
     k: int
     kth: bool = False  # the k-th distance, not the sum
     count_self: bool = False  # keep a query's own copy among its neighbours
+    divisor: int = 1  # of the sum, for a mean
+    median_of: int = 0  # the k-th distance is the middle one of this many, or the upper of the middle two
+
+    @property
+    def n_neighbors(self) -> int:
+        return self.median_of or self.k
+
+    @property
+    def is_midway(self) -> bool:
+        """Whether the score lies midway between the k-th distance and the one before."""
+        return self.median_of > 0 and self.median_of % 2 == 0
+
+    def of(self, nearest: Callable[[int, bool], Array]) -> Array:
+        """The scores, given a function for the sum of the j smallest distances, or the j-th."""
+        scores = nearest(self.k, self.kth)
+        return (nearest(self.k - 1, True) + scores) / 2 if self.is_midway else scores / self.divisor
 
 
 class SearchSpec(NamedTuple):
@@ -67,7 +92,10 @@ class Constraint(NamedTuple):
 
     def excludes(self, numbers: Array, positions: Array, distances: Array) -> Array:
         """Which pairs are ruled out, in a block of distances from some of the queries to some positions."""
+        return self.excludes_edges(np.asarray(numbers)[:, None], positions, distances)
+
+    def excludes_edges(self, numbers: Array, positions: Array, distances: Array) -> Array:
         if self.kind == WITHIN_RADIUS:
             return distances > self.keys[positions]
         assert self.query_keys is not None
-        return self.keys[positions] <= self.query_keys[numbers, None]
+        return self.keys[positions] <= self.query_keys[numbers]

@@ -10,6 +10,7 @@ from farflung._util.arrays import Array
 from farflung._util.errors import InputError
 from farflung.search.distinct import DistinctRows
 from farflung.search.kernels.rows import KernelRows
+from farflung.search.kernels.sparse_rows import SparseKernelRows
 from farflung.search.metrics import Metric
 from farflung.search.neighborhoods import Neighborhoods
 from farflung.search.queries import (
@@ -23,11 +24,14 @@ from farflung.search.queries import (
     Queries,
     SearchSpec,
 )
-from farflung.search.tolerances import SMALLEST_CUT
+from farflung.search.tolerances import FLOAT64_ROUNDINGS, SMALLEST_CUT
 
 
 class Searcher(ABC):
     """Finds exact neighbours among the distinct rows of a table."""
+
+    knows_every_distance = True  # and not only those to each row's nearest
+    queries_are_novel = False  # the rows of other tables keep an exact copy as their neighbour
 
     def __init__(self, rows: Array, metric: Metric, threads: int, counts: Array | None = None) -> None:
         """`rows` are not copied. With `counts`, they are distinct and each stands for that many."""
@@ -57,6 +61,27 @@ class Searcher(ABC):
         """The rows as kernels read them, if the searcher's distances are the kernels' own."""
         return None
 
+    # For rows that are not an array of coordinates
+
+    @property
+    def sparse_rows(self) -> SparseKernelRows | None:
+        """Like `kernel_rows`."""
+        return None
+
+    @property
+    def tie_order(self) -> Array:
+        """A table whose rows, compared column by column, put tied neighbours in order."""
+        return self.rows
+
+    @property
+    def magnitude(self) -> float:
+        """The size of the first row, which is all the scale that a constant table has."""
+        return float(np.abs(self.rows[0]).max())
+
+    def are_copies(self, table: Array, positions: Array) -> Array:
+        """Whether each row of a table equals the one at its position."""
+        return (self.rows[self.distinct.first[positions]] == table).all(axis=1)
+
     # Hints, which change only the time taken
 
     def scores(self, queries: Queries, spec: SearchSpec) -> Array:
@@ -78,18 +103,28 @@ class Searcher(ABC):
 
     def knn_scores(self, queries: Queries, knn: KnnScore, cut: float = 0.0) -> Array:
         """Each query's KNN score. A score below `cut` may be replaced by a larger number that is still below it."""
-        return self.scores(queries, SearchSpec(knn.k, skip_copy=not knn.count_self, kth=knn.kth, cut=float(cut)))
+        if not knn.is_midway:
+            return self._bounds(queries, knn, cut)
+        scores = self._bounds(queries, knn, cut) if cut > 0 else np.full(len(queries), np.inf)
+        left = np.flatnonzero(scores >= cut)
+        for part in self.nearest(queries.only(left), knn.k, ties=False, count_self=knn.count_self):
+            scores[left[part.queries]] = knn.of(part.knn_scores)
+        return scores
 
     def rough_bounds(self, positions: Array, knn: KnnScore, cut: float) -> Array:
         """Upper bounds on KNN scores, from a look at a few rows each."""
-        spec = SearchSpec(
-            knn.k, skip_copy=not knn.count_self, kth=knn.kth, cut=max(cut, SMALLEST_CUT), effort=knn.k + 8
-        )
-        return self.scores(AtPositions(positions), spec)
+        return self._bounds(AtPositions(positions), knn, max(cut, SMALLEST_CUT), effort=knn.k + 8)
+
+    def _bounds(self, queries: Queries, knn: KnnScore, cut: float, effort: int = EVERY_ROW) -> Array:
+        if knn.divisor > 1:  # a sum just below the cut must not round up to it when it is divided
+            cut = cut * knn.divisor * (1 - FLOAT64_ROUNDINGS)
+        spec = SearchSpec(knn.k, self._skips(queries, knn.count_self), knn.kth, cut=float(cut), effort=effort)
+        scores = self.scores(queries, spec)
+        return np.divide(scores, knn.divisor, out=scores) if knn.divisor > 1 else scores
 
     def nearest(self, queries: Queries, k: int, *, ties: bool = True, count_self: bool = False) -> list[Neighborhoods]:
         """Each query's k nearest rows, and with `ties` all that tie with the k-th, in several parts."""
-        return self.search(queries, SearchSpec(k, skip_copy=not count_self, ties=ties))
+        return self.search(queries, SearchSpec(k, skip_copy=self._skips(queries, count_self), ties=ties))
 
     def nearest_higher(self, queries: Queries, k: int, keys: Array, query_keys: Array) -> list[Neighborhoods]:
         """Each query's k nearest among the rows whose key is above its own. `keys` is by position."""
@@ -97,7 +132,21 @@ class Searcher(ABC):
 
     def reaching(self, queries: Queries, radii: Array) -> list[Neighborhoods]:
         """The rows that have each query within their own radius: its reverse neighbours."""
-        return self.search(queries, SearchSpec(EVERY_ROW, skip_copy=True), Constraint(WITHIN_RADIUS, radii))
+        return self.search(queries, SearchSpec(EVERY_ROW, self._skips(queries)), Constraint(WITHIN_RADIUS, radii))
+
+    def _skips(self, queries: Queries, count_self: bool = False) -> bool:
+        return not (count_self or (self.queries_are_novel and isinstance(queries, FromTable)))
+
+    def for_novel_queries(self, novel: bool = True) -> Self:
+        view = copy.copy(self)
+        view.queries_are_novel = novel
+        return view
+
+    def drop_own_copies(self, table: Array, lists: Neighborhoods) -> None:
+        """Take one exact copy of each row of a table off the count in its list."""
+        touching = np.flatnonzero(lists.distances == 0)
+        owners = np.searchsorted(lists.offsets, touching, "right") - 1
+        lists.copies[touching] -= self.are_copies(table[owners], lists.positions[touching])
 
     def all_positions(self) -> AtPositions:
         return AtPositions(np.arange(len(self.distinct)))

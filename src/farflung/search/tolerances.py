@@ -17,6 +17,12 @@ COSINE_NOISE = 1e-30
 # Under some of SciPy's metrics, rounding gives a distance this far below 0. It counts as 0.
 METRIC_ROUNDING = 1e-14
 
+# Given distances may come from float32. Down to this share of the largest below 0, they count as 0.
+GIVEN_ROUNDING = 1e-4
+
+# Where such a distance is the root of a difference, a row may lie this share of the largest from itself.
+GIVEN_DIAGONAL = 0.1
+
 # A constant table has no scale. Its rows are taken to lie this share of their size apart, and at least so far that
 # the square of the distance is still an ordinary float.
 CONSTANT_SPACING = 1e-12
@@ -26,6 +32,9 @@ LEAST_SPACING = 1e-150
 
 # The share by which a sum may change when it is added up in another order, or kept up to date term by term.
 FLOAT64_ROUNDINGS = 1e-9
+
+# The share of its size by which each step of a map may move a point, with room to spare.
+MAP_ROUNDING = 1e-15
 
 # Near this size a number starts to lose digits, so that a relative margin no longer covers its error.
 FLOAT64_UNDERFLOW = 1e-300
@@ -67,6 +76,9 @@ TRUSTED = 1e32
 
 # Float32 loses digits below 1e-38. This covers what a sum of such terms can lose.
 FLOAT32_UNDERFLOW = 1e-35
+
+# The product of two numbers above this is not 0.
+LEAST_FLOAT32_FACTOR = 1e-18
 
 # A row at its leaf's very centre is scaled as if its squared length were this, and not divided by 0.
 LEAST_FLOAT32_SIZE = 1e-37

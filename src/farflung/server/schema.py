@@ -7,6 +7,8 @@ from farflung.encoding.plan import Plan
 _TYPES = {
     "number": ["number", "string", "null"],
     "category": ["string", "number", "boolean", "null"],
+    "place": ["number", "string", "null"],
+    "vector": ["array", "null"],
     "date": ["string", "null"],
 }
 _RESULT = {

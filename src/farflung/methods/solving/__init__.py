@@ -9,15 +9,16 @@ so a plain set is nearly robust.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from farflung._util.arrays import Array
 from farflung._util.checks import check_choice, check_count, check_number, check_seed, warn
+from farflung._util.errors import InputError
 from farflung.methods.base import Learned, Method
-from farflung.methods.cut import automatic_cut
+from farflung.methods.cut import Cut, automatic_cut, cut_at
 from farflung.methods.graph import Graph
 from farflung.methods.knn import KNN
 from farflung.methods.solving.grow import Growth
@@ -26,11 +27,19 @@ from farflung.methods.top import TopPositions, find_top
 from farflung.search import KnnScore, Searcher
 
 
+def learned_set(knn: KnnScore, cut: Cut, outliers: Array, scores: Array, support: Array, rate: float) -> Learned:
+    """The outliers' `scores` against the whole table are kept, for a later change of the cut."""
+    by_row = {"outlier_score": np.zeros(len(support))}
+    by_row["outlier_score"][support.searchsorted(outliers)] = scores
+    return Learned(knn.n_neighbors, cut, outliers, support=support, by_row=by_row, facts={"extra_alarm_rate": rate})
+
+
 @dataclass(kw_only=True)
 class SolvingSet(KNN):
     """KNN that keeps only a small subset of the rows. It flags every row that KNN would, and a few more."""
 
     name = "solving-set"
+    keeps_every_row = False
 
     kind: str = "robust"
     batch_size: int | None = None
@@ -67,12 +76,33 @@ class SolvingSet(KNN):
         rows = len(searcher.rows)
         knn = self.knn_score(self.neighbors_for(rows))
         top = self._top(searcher, knn)
-        outliers, _ = top.flagged().ranked(searcher.distinct)
+        outliers, scores = top.flagged().ranked(searcher.distinct)
         growth = self.growth(knn.k)
         support, rate = solve(searcher, knn, top, self.kind, growth, self.alarm_budget(len(outliers) / rows))
         if len(support) > rows / 2 >= 500:
             warn(f"this table hardly compresses: the set keeps {len(support) / rows:.0%} of it, and KNN would be exact")
-        return Learned(knn.k, top.cut, outliers, support=support, facts={"extra_alarm_rate": rate})
+        return learned_set(knn, top.cut, outliers, scores, support, rate)
+
+    def with_cut(self, searcher: Searcher, learned: Learned, n_trained: int, cut: Cut | None) -> Learned:
+        """Only a higher cut is safe: the rows that the set left out are known to be below the old one, and no more."""
+        refusal = "a solving set cannot keep its guarantee at this cut, since {}. Fit it again"
+        if cut == learned.cut:
+            return learned
+        if "outlier_score" not in learned.by_row or (cut is None and self.is_automatic):
+            raise InputError(refusal.format("it does not hold the training scores that this needs"))
+        assert learned.support is not None
+        places = learned.support.searchsorted(learned.outliers)
+        scores = learned.by_row["outlier_score"][places]
+        if cut is None and (n := self.outliers_for(n_trained)) <= len(scores):
+            cut = cut_at(scores, np.ones(len(scores), np.int32), n, n_trained)
+        if cut is None or cut.lowest_flagged < learned.cut.lowest_flagged:
+            raise InputError(refusal.format(f"it left out rows that score up to {learned.cut.threshold:.6g}"))
+        flagged = scores >= cut.lowest_flagged
+        if self.kind != "plain" and not flagged.all():
+            against_set = self.scorer(searcher, learned)(searcher.rows[places[~flagged]], cut.lowest_flagged)
+            if wrong := np.count_nonzero(against_set >= cut.lowest_flagged):
+                raise InputError(refusal.format(f"it would flag {wrong} of its own rows that KNN would not"))
+        return replace(learned, cut=cut, outliers=learned.outliers[flagged])
 
     def score_graph(self, graph: Graph) -> Array:
         return Method.score_graph(self, graph)  # KNN's scores are not those of the set

@@ -95,15 +95,15 @@ def _prune(subset: Subset, witnesses: Array) -> tuple[bool, bool]:
 @inline
 def _exact_score(watch: _Watch, witness: int, knn: KnnScore, is_held: Array, without: int) -> tuple[float, int]:
     """A witness's exact score without one of its edges, and the edge after its k-th."""
-    score, edge = 0.0, watch.offsets[witness]
+    score, before, edge = 0.0, 0.0, watch.offsets[witness]
     for _ in range(knn.k):
         while edge < watch.offsets[witness + 1] and (edge == without or not is_held[watch.copies[edge]]):
             edge += 1
         if edge == watch.offsets[witness + 1]:
             return np.inf, edge
-        score = watch.distances[edge] + (0.0 if knn.kth else score)
+        before, score = score, watch.distances[edge] + (0.0 if knn.kth else score)
         edge += 1
-    return score, edge
+    return (before + score) / 2 if knn.median_of and knn.median_of % 2 == 0 else score / knn.divisor, edge
 
 
 @kernel
@@ -135,7 +135,7 @@ def _remove(
                     if reserve[witness] == watch.offsets[witness + 1]:
                         unsure, safe = True, False
                         break
-                    score = _score_without(watch, witness, edge, knn, scores, reserve)
+                    score = _score_without(watch, witness, edge, knn, is_held, scores, reserve)
                     if abs(score - cut) < FLOAT64_ROUNDINGS * cut:
                         score = _exact_score(watch, witness, knn, is_held, edge)[0]
                     if score >= cut - (1 - share) * (cut - scores[witness]):
@@ -149,7 +149,7 @@ def _remove(
                 for slot in range(watch.starts[copy], watch.starts[copy + 1]):
                     witness, edge = watch.witnesses[slot], watch.edges[slot]
                     if edge < reserve[witness]:
-                        scores[witness] = _score_without(watch, witness, edge, knn, scores, reserve)
+                        scores[witness] = _score_without(watch, witness, edge, knn, is_held, scores, reserve)
                         reserve[witness] += 1
                     while reserve[witness] < watch.offsets[witness + 1] and not is_held[watch.copies[reserve[witness]]]:
                         reserve[witness] += 1
@@ -157,6 +157,10 @@ def _remove(
 
 
 @inline
-def _score_without(watch: _Watch, witness: int, edge: int, knn: KnnScore, scores: Array, reserve: Array) -> float:
+def _score_without(
+    watch: _Watch, witness: int, edge: int, knn: KnnScore, is_held: Array, scores: Array, reserve: Array
+) -> float:
+    if knn.median_of:
+        return _exact_score(watch, witness, knn, is_held, edge)[0]
     stepping_in = watch.distances[reserve[witness]]
-    return stepping_in if knn.kth else scores[witness] + (stepping_in - watch.distances[edge])
+    return stepping_in if knn.kth else scores[witness] + (stepping_in - watch.distances[edge]) / knn.divisor

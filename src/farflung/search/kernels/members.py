@@ -11,7 +11,8 @@ import numpy as np
 from farflung._util.arrays import Array, aligned
 from farflung._util.jit import inline
 from farflung.search.kernels.rows import COSINE, EUCLIDEAN, KernelRows, add_gaps, coordinate
-from farflung.search.kernels.simd import DOUBLES, load, repeat, square_root, store, unsigned, where
+from farflung.search.kernels.simd import DOUBLES, load, repeat, signed, square_root, store, unsigned, where
+from farflung.search.kernels.sparse_rows import NO_SPARSE_ROWS, SparseKernelRows, sparse_distance
 from farflung.search.neighborhoods import Neighborhoods
 from farflung.search.tolerances import COSINE_NOISE, LEAST_SAFE_GAP, MOST_SAFE_GAP
 
@@ -24,6 +25,7 @@ class Members(NamedTuple):
     edges: Array  # the open neighbourhood's edges, in an order that does not depend on the table's
     columns: Array  # its coordinates
     distances: Array  # from one member to each
+    sparse: SparseKernelRows = NO_SPARSE_ROWS  # if there are any, `rows` only put tied members in order
 
 
 def member_space(metric: int, rows: KernelRows, first: Array, most: int, given: Array | None = None) -> Members:
@@ -82,6 +84,12 @@ def measure_from(members: Members, lists: Neighborhoods, query: int, member: int
         start = unsigned(lists.offsets[query])
         for other in range(count):
             members.distances[other] = members.given[members.edges[member] - start, members.edges[other] - start]
+        return
+    if len(members.sparse.offsets):
+        row = signed(members.first[lists.positions[members.edges[member]]])
+        for other in range(count):
+            theirs = signed(members.first[lists.positions[members.edges[other]]])
+            members.distances[other] = sparse_distance(members.metric, members.sparse, row, members.sparse, theirs)
         return
     for other in range(0, count, DOUBLES):
         sums = repeat(0.0, DOUBLES)

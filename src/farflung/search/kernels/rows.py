@@ -93,7 +93,7 @@ def are_copies(these: KernelRows, this: int, those: KernelRows, that: int) -> bo
 
 
 @inline
-def _rescaling(squares: float) -> float:
+def rescaling(squares: float) -> float:
     """A power of two that brings a sum of squares back from overflow or underflow, or 1 if it is safe."""
     return 1.0 if LEAST_SAFE_SQUARES < squares < MOST_SAFE_SQUARES else 2.0**-600 if squares > 1 else 2.0**600
 
@@ -108,7 +108,7 @@ def _inverse_lengths(rows: KernelRows, chosen: Array, factors: Array) -> None:
                 values = stored_values(rows, row, column) * unit
                 sums += values * values
             factors[row] = unit / math.sqrt(total(sums))
-            unit = _rescaling(total(sums))
+            unit = rescaling(total(sums))
             if unit == 1:
                 break
 
@@ -132,7 +132,7 @@ def distance(metric: int, these: KernelRows, this: int, those: KernelRows, that:
         return result
     if metric == COSINE:
         return result / 2 if result > 2 * COSINE_NOISE else 0.0
-    unit = _rescaling(result)
+    unit = rescaling(result)
     if unit == 1:
         return math.sqrt(result)
     sums = repeat(0.0, DOUBLES)

@@ -96,7 +96,7 @@ class TreeSearcher(Searcher):
 
     def stretches(self, knn: KnnScore) -> tuple[Array, Array]:
         diameters = leaf_bounds(self._nodes, self._boxes, self._quantizer.scale, self._code, knn.k + 1)
-        return self._edges, diameters * (1 if knn.kth else knn.k)
+        return self._edges, diameters * (1 if knn.kth else knn.k / knn.divisor)
 
     def surely_below(self, other: Searcher, knn: KnnScore, cut: float) -> Array:
         if (theirs := other.kernel_rows) is None:
@@ -113,7 +113,7 @@ class TreeSearcher(Searcher):
                 bound_leaves(self._quantizer, self._tiles, lists, theirs, other.distinct.first, knn, scratch, bounds)
 
         in_chunks(job, len(parts), self.threads, 1)
-        limit = min(cut * self._quantizer.stretch / (MARGIN + FLOAT32_ADDITION * knn.k), TRUSTED**0.5)
+        limit = min(cut * knn.divisor * self._quantizer.stretch / (MARGIN + FLOAT32_ADDITION * knn.k), TRUSTED**0.5)
         is_row = np.repeat(np.tile([True, False], len(lengths)), np.column_stack([lengths, -lengths % TILE]).ravel())
         return (bounds.ravel() < np.float32(limit))[is_row]
 
