@@ -39,7 +39,8 @@ def defaults(kind):
 def test_an_estimator_has_the_options_of_its_method_and_of_a_plan(name):
     estimator = getattr(farflung, METHODS[name].__name__)
     assert estimator is ESTIMATORS[name]
-    assert defaults(estimator) == defaults(METHODS[name]) | defaults(PlanParameters)
+    window = {} if name in ("solving-set", "ensemble") else {"window": (None, True)}  # of those that keep all rows
+    assert defaults(estimator) == defaults(METHODS[name]) | defaults(PlanParameters) | window
     assert estimator().get_params().keys() == defaults(estimator).keys()
 
 
