@@ -86,8 +86,9 @@ def test_a_failed_save_leaves_the_earlier_file(saved, monkeypatch, failure):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_files_of_earlier_versions_open_and_agree(method):
-    folder = Path(__file__).parent / "models"
+@pytest.mark.parametrize("version", [".", "version-2"])
+def test_files_of_earlier_versions_open_and_agree(method, version):
+    folder = Path(__file__).parent / "models" / version
     model, rows = farflung.load(folder / f"{method}.farflung"), pl.read_csv(folder / "new_rows.csv")
     expected = pl.read_csv(folder / "scores.csv").filter(method=method)
     assert_allclose(model.outlier_score(rows), expected["score"], rtol=1e-9)
