@@ -243,3 +243,63 @@ def test_the_newest_rows_of_a_folder_or_a_query(run, tmp_path):
     assert "say which tells a row's age with --last-by" in run("fit", *query, "--last", "30d", "-o", "model").err
     for place in (["days"], [*query, "--last-by", "day"]):
         assert f"of {np.sum(days >= 70):,} rows" in run("fit", *place, "--last", "30d", "-o", "model").err
+
+
+def test_a_saved_model_remembers_its_groups(tmp_path):
+    farflung.fit(cards(), by="vendor").save(tmp_path / "cards.farflung")
+    assert farflung.load(tmp_path / "cards.farflung").by == ["vendor"]
+
+
+def with_places_and_vectors(count=1500):
+    random = np.random.default_rng(0)
+    places = {"lat": random.normal(40.7, 0.1, count), "lon": random.normal(-74, 0.1, count)}
+    return cards(count, vendors=4).assign(**places, meaning=random.normal(size=(count, 16)).tolist())
+
+
+@pytest.mark.parametrize(
+    ("odd", "other"),
+    [({"lat": 48.9, "lon": 2.3}, {"lat": -33.9, "lon": 151.2}), ({"meaning": [9.0] * 16}, {"meaning": [-9.0] * 16})],
+)
+def test_an_accepted_place_or_vector_is_not_flagged_again(odd, other, tmp_path):
+    table = with_places_and_vectors()
+    rows = pd.DataFrame([table.iloc[0].to_dict() | changes for changes in (odd, other)])
+    assert flagged(farflung.fit(table, contamination=0.01), rows) == [True, True]
+    farflung.fit(table, contamination=0.01, accept=rows[:1]).save(tmp_path / "model.farflung")
+    assert flagged(farflung.load(tmp_path / "model.farflung"), rows) == [False, True]
+
+
+def test_the_newest_rows_of_a_table_with_vectors():
+    assert len(farflung.fit(with_places_and_vectors(), last=700).scores_) == 700
+
+
+def test_accepting_our_own_output_where_the_table_has_a_score():
+    table = cards(2000, vendors=4).rename(columns={"hour": "score"})
+    odd = table[:1].assign(score=500.0)
+    judged = farflung.fit(table, contamination=0.01).judge(odd)
+    assert judged["outlier"].tolist() == [True]
+    assert flagged(farflung.fit(table, contamination=0.01, accept=judged), odd) == [False]
+
+
+@pytest.mark.parametrize(("seen", "later"), [(range(7, 13), 1), ([12], 1), ([11, 12, 1], 2)])
+def test_the_months_start_again(seen, later):
+    table = cards(3000, vendors=4).assign(month=np.resize(seen, 3000))
+    model, new = farflung.fit(table, contamination=0.01), cards(1000, seed=1, vendors=4)
+    assert np.mean(flagged(model, new.assign(month=later))) < 0.03
+    assert all(flagged(model, new.assign(month=90)))
+
+
+def test_summer_time_is_no_news():
+    def office_hours(start, seed):
+        random = np.random.default_rng(seed)
+        seconds = random.integers(0, 50, 2000) * 86_400 + random.integers(9 * 3600, 12 * 3600, 2000)
+        when = pd.Timestamp(start, tz="America/New_York") + pd.to_timedelta(seconds, unit="s")
+        return cards(2000, seed, vendors=4).assign(when=when)
+
+    model = farflung.fit(office_hours("2024-01-01", 0), contamination=0.01)
+    assert np.mean(flagged(model, office_hours("2024-04-01", 1))) < 0.025
+
+
+def test_a_huge_amount_in_an_unseen_group_is_flagged():
+    table = cards()
+    new = table[:2].assign(vendor="a new shop", amount=[60.0, 100 * table["amount"].max()])
+    assert flagged(farflung.fit(table, by="vendor", contamination=0.01), new) == [False, True]

@@ -108,7 +108,9 @@ def test_parameters_become_flags(run):
     message = """`n_outliers`, `n_neighbors=5`, `decimal="point"`, `batch_size`, `other` and a row's '`id`' `n_jobs`"""
     assert with_flags(message) == "--top, -k 5, --decimal point, --batch-size, `other` and a row's '`id`' --jobs"
     wide = os.environ | {"COLUMNS": "200"}
-    offered = set(re.findall(r"-[\w-]+", "".join(run(name, "--help", env=wide).out for name in ("detect", "fit", "evaluate"))))
+    offered = set(
+        re.findall(r"-[\w-]+", "".join(run(name, "--help", env=wide).out for name in ("detect", "fit", "evaluate")))
+    )
     assert set(FLAGS.values()) <= offered
     assert all(option in FLAGS for method in METHODS.values() for option in method.own_options())
 

@@ -317,7 +317,9 @@ class Date(Column):
         mine, other = (month_first, day_first) if order == "month-first" else (day_first, month_first)
         seconds = np.where(np.isnan(mine), other, mine)
         if self.zone is not None:
-            seconds += np.nan_to_num(self.zone - zone_offsets(cells))
+            offsets = zone_offsets(cells)
+            is_summer_time = (np.abs(self.zone - offsets) == 3600) & (offsets * self.zone != 0)  # or winter time
+            seconds += np.where(is_summer_time, 0, np.nan_to_num(self.zone - offsets))
         return Read(seconds, np.isnan(seconds) & ~is_blank)
 
     def hours(self, seconds: Array) -> Array:

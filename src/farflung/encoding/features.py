@@ -8,7 +8,7 @@ from farflung.encoding.learned.layout import CLOCK, INSTANT, LEVEL, NUMBER
 from farflung.encoding.learned.learn import learn_space
 from farflung.encoding.learned.shapes import Feature
 from farflung.encoding.learned.space import Space
-from farflung.encoding.moving import horizon_of, latest_level, turnover_of
+from farflung.encoding.moving import horizon_of, latest_level, open_cycle, turnover_of
 from farflung.encoding.wholes import Place, Vector
 
 
@@ -49,5 +49,6 @@ def space_for(
             features.append(Feature(INSTANT, weight, window=(column.earliest, column.latest, column.spread)))
             features += [Feature(CLOCK, weight)] * bool(column.clock)
         elif kinds_of(column):
-            features.append(Feature(NUMBER, weight, horizon=horizon_of(column.name, own, dates)))
+            horizon, wraps = horizon_of(column.name, own, dates), open_cycle(column.name, own) is not None
+            features.append(Feature(NUMBER, weight, horizon=horizon, wraps=wraps))
     return learn_space(features, feature_values(columns, values), threads, census)

@@ -65,11 +65,25 @@ def _rises(values: Array, steadily: bool) -> bool:
     return bool(fit > (0.5 if never_falls else 0.98))
 
 
+def open_cycle(name: str, values: Array) -> int | None:
+    """The length of a cycle, such as the months, which the rows entered midway: its low values are still to come."""
+    if (word := _calendar_word(name) or "") not in _CYCLES:
+        return None
+    seen = np.unique(values[np.isfinite(values)])
+    ends = [end for end in _CYCLES[word] if len(seen) and seen[-1] <= end]
+    if not ends or seen[0] < 1 or (seen % 1).any():
+        return None
+    has_wrapped = seen[-1] >= 0.9 * ends[0] and np.diff(seen).max(initial=0) > max(ends[0] / 8, 1)
+    return ends[0] if seen[0] > 1 or has_wrapped else None
+
+
 def horizon_of(name: str, values: Array, dates: list[Array]) -> float | None:
     """How far a number column may go on rising without that being odd, or None if it does not move on."""
     known = values[np.abs(values) < 1e100]
     if not len(known := known[evenly_spaced(len(known), _COMPARED_ROWS)]):
         return None
+    if cycle := open_cycle(name, known):
+        return float(cycle)
     first, last = np.quantile(known, [0.01, 0.99], method="nearest").tolist()
     if np.mean(known % 1 == 0) > 0.99:
         word, is_run = _calendar_word(name), len(np.unique(known.clip(first, last))) > 0.8 * (last - first)
@@ -84,6 +98,13 @@ def horizon_of(name: str, values: Array, dates: list[Array]) -> float | None:
     if _rises(known, steadily=True) or any(_rises(_in_order_of(date, values), steadily=False) for date in dates):
         return last + _SPANS_AHEAD * (last - first)
     return None
+
+
+def are_steady(rows: Array) -> list[bool]:
+    """For each column of nameless numbers, whether it does not move on. Most are ruled out together."""
+    some = rows[evenly_spaced(len(rows), _COMPARED_ROWS)]
+    may_move = ((some == np.floor(some)).mean(axis=0) > 0.9) | ((some[1:] < some[:-1]).sum(axis=0) < len(some) / 10)
+    return [not may or horizon_of("", own, []) is None for may, own in zip(may_move, rows.T, strict=True)]
 
 
 def turnover_of(levels: list[str], places: Array, dates: list[Array]) -> float:

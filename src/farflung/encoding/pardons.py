@@ -18,6 +18,7 @@ ANY = 1e308  # as a bound
 _BLANK = -0.99 * ANY
 _SLACK = np.array([1.05, 1.2, 1.0])  # by axis: a relation's surprise varies a little with the rest of the row
 _NEAR = 1.5  # spreads
+_ROUNDING = 1e-6  # of a float32
 _PAIRED_CELLS = 1 << 22
 
 
@@ -35,7 +36,7 @@ class Pardons:
     highs: Array
     is_odd: Array  # the cells that made it odd, or say what it was odd for
     leads: Array  # one of those
-    points: Array
+    points: Array  # in the learned space, and then those of vectors and places
     anchors: Array  # the coordinates of an ordinary row near it
 
     def __eq__(self, other: object) -> bool:
@@ -44,9 +45,9 @@ class Pardons:
     def arrays(self) -> dict[str, Array]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def fits(self, space: Space) -> bool:
+    def fits(self, space: Space, width: int) -> bool:
         count, features = len(self.leads), len(space.layout.features)
-        shapes = [(count, features)] * 4 + [(count,)] + [(count, space.width)] * 2
+        shapes = [(count, features)] * 4 + [(count,)] + [(count, width)] * 2
         return (
             [array.shape for array in self.arrays().values()] == shapes
             and all(array.dtype.kind in "bif" and np.isfinite(array).all() for array in self.arrays().values())
@@ -90,7 +91,7 @@ class Pardons:
         rows, accepted = self.matches(values)
         if not len(rows):
             return
-        own, theirs, anchors = points[rows], self.points[accepted], self.anchors[accepted]
+        own, theirs, anchors = points[rows], self.points[accepted, : space.width], self.anchors[accepted, : space.width]
         matters, same = self.is_odd[accepted].astype(bool), self.values[accepted]
         alike = space.points(np.where(matters, np.where(same == _BLANK, np.nan, same), values[rows]))
         plain, axes = slice(-len(AXES)), slice(-len(AXES), None)
@@ -102,6 +103,15 @@ class Pardons:
         staying = staying * ~np.repeat(matters, space.layout.features["width"], axis=1)
         points[rows, plain] = (anchors[:, plain] + gaps) * (1 - staying) + alike[:, plain] * staying
         points[rows, axes] = anchors[:, axes] + np.sqrt(np.maximum(beyond, 0))
+
+    def move_wholes(self, values: Array, points: Array, reaches: list[tuple[slice, float]]) -> None:
+        """A like row's vector or place goes along if it is as near to the accepted one as neighbours usually are."""
+        rows, accepted = self.matches(values)
+        for axes, reach in reaches:
+            theirs = self.points[accepted, axes]
+            gaps = points[rows, axes] - theirs
+            is_near = np.linalg.norm(gaps, axis=1) <= reach + _ROUNDING * np.linalg.norm(theirs, axis=1)
+            points[rows[is_near], axes] = (self.anchors[accepted, axes] + gaps)[is_near]
 
 
 def _best(pairs: Array | list[Array]) -> Array:

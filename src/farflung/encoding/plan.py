@@ -259,14 +259,22 @@ class Plan:
             if not self._wholes:
                 return self._plain(read, len(frame), threads)
             whole_read = list(read)
-            values = {name: own for name, (own, _) in zip(self.names, whole_read, strict=True)}
+            values = [own for own, _ in whole_read]
             rows = np.empty((len(frame), self.width), np.float32 if self._is_single else np.float64)
             rows[:, : self.plain_width] = self._plain(whole_read, len(frame), threads)
-            for whole, axes in self.wholes:
-                names = [whole.name, whole.partner] if isinstance(whole, Place) else [whole.name]
-                rows[:, axes] = whole.points([values[name] for name in names])
-                rows[:, axes] *= self.weight_of(whole) * whole.factor
+            self.place_wholes(values, rows)
+            if self.pardons is not None:
+                reaches = [(axes, self.weight_of(whole) * whole.usual_gap) for whole, axes in self.wholes]
+                self.pardons.move_wholes(feature_values(self.compared, values), rows, reaches)
         return rows
+
+    def place_wholes(self, values: list[Array], rows: Array) -> None:
+        """Fill in the coordinates of vectors and places, from each compared column's values."""
+        by_name = dict(zip(self.names, values, strict=True))
+        for whole, axes in self.wholes:
+            names = [whole.name, whole.partner] if isinstance(whole, Place) else [whole.name]
+            rows[:, axes] = whole.points([by_name[name] for name in names])
+            rows[:, axes] *= self.weight_of(whole) * whole.factor
 
     @cached_property
     def _is_single(self) -> bool:
@@ -306,7 +314,8 @@ class Plan:
         options: dict[str, Any] = {
             "ignore": [column.name for column in self.columns if column.role == "ignored"],
             "id": self.id,
-            "categories": [column.name for column in self.columns if isinstance(column, Category)],
+            "categories": [column.name for column in self.columns if column.role == "category"],
+            "by": [column.name for column in self.columns if column.role == "group"],
             "numbers": [column.name for column in numbers if not isinstance(column, Place)],
             "accept": {name: [cell or None for cell in cells] for name, cells in self.accepted.items()},
             "scale": self.scale,
@@ -342,7 +351,7 @@ class Plan:
                 raise ValueError("its learned space does not hold together")
             if plan.accepted:
                 plan.pardons = Pardons(**{part.name: arrays[part.name] for part in fields(Pardons)})
-                if not plan.pardons.fits(plan.space):
+                if not plan.pardons.fits(plan.space, plan.width):
                     raise ValueError("its accepted rows do not fit its learned space")
         return plan
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from farflung._util.arrays import Array
 from farflung.encoding.columns import Category, Column, Date, level_of
-from farflung.encoding.moving import follows_the_day, horizon_of, latest_level, names_a_period, turnover_of
+from farflung.encoding.moving import are_steady, follows_the_day, horizon_of, latest_level, names_a_period, turnover_of
 from farflung.encoding.wholes import Vector
 from farflung.io.cells import Spelling
 from farflung.io.dates import DAY
@@ -18,6 +18,7 @@ from farflung.io.source import in_sample
 
 QUANTILES = np.array([0, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99, 1])
 _MOST_ROWS, _MOST_CELLS = 30_000, 4_000_000
+_MOST_PLAIN_CELLS = 200_000  # a fit on an array is so quick that more would show
 _ROUNDING = 1e-6  # a value this near to a mark is at it, so float32 and its decimals agree
 
 
@@ -98,12 +99,12 @@ class Profile:
 
     @staticmethod
     def of_numbers(rows: Array) -> "Profile":
-        values = list(rows[_some_rows(*rows.shape)].T.astype(np.float64))
-        return _profile(values, [horizon_of("", own, []) is None for own in values], {})
+        some = rows[_some_rows(*rows.shape, _MOST_PLAIN_CELLS)].astype(np.float64)
+        return _profile(list(some.T), are_steady(some), {})
 
     @staticmethod
     def of_cells(columns: list[Column], sample: list[pl.Series], spelling: Spelling) -> "Profile":
-        some = _some_rows(len(sample[0]), len(columns))
+        some = _some_rows(len(sample[0]), len(columns), _MOST_CELLS)
         cells = [own[some] for own in sample]
         read = [column.read(own, spelling).values for column, own in zip(columns, cells, strict=True)]
         dates = [own for column, own in zip(columns, read, strict=True) if isinstance(column, Date)][:2]
@@ -125,8 +126,8 @@ class Profile:
         return Profile(saved["marks"], saved["commonest"], saved["is_steady"], trained)
 
 
-def _some_rows(rows: int, columns: int) -> Array:
-    most = min(_MOST_ROWS, max(1000, _MOST_CELLS // columns))
+def _some_rows(rows: int, columns: int, cells: int) -> Array:
+    most = min(_MOST_ROWS, max(1000, cells // columns))
     return np.flatnonzero(in_sample(np.arange(rows), most / rows))
 
 

@@ -10,6 +10,7 @@ import polars as pl
 from farflung._util.arrays import Array, evenly_spaced
 from farflung._util.checks import noted
 from farflung._util.errors import InputError, TooLargeError, within
+from farflung.encoding.features import feature_values
 from farflung.encoding.learned.blame import blame
 from farflung.encoding.learned.layout import CLOCK, EDGE, HIGH, INSTANT, LEVEL, LINEAR, LOGARITHMIC, LOW, RARITY, SMALL
 from farflung.encoding.learned.space import Space
@@ -34,6 +35,15 @@ _HOURS = 1.0
 _LEAST_GAP = 0.9  # in spreads, from the anchor, for a mildly odd cell to matter
 
 
+def _without_our_fields(cells: pl.DataFrame, compared: list[str], own: list[str]) -> pl.DataFrame:
+    """Where a table's column is named like one of ours, such as `score`, one got a number, and ours stands first."""
+    for name in compared:
+        if name in cells and (twin := f"{name}_2") in cells and twin not in own:
+            ours, theirs = sorted((name, twin), key=cells.columns.index)
+            cells = cells.drop(ours).rename({theirs: name}) if name != "review" else cells
+    return cells
+
+
 def reviewed_rows(table: Any, plan: Plan) -> pl.DataFrame:
     """The cells that a plan compares. Where a `review` column holds verdicts, only of the rows marked fine."""
     is_file = isinstance(table, str | os.PathLike)
@@ -42,6 +52,7 @@ def reviewed_rows(table: Any, plan: Plan) -> pl.DataFrame:
         cells = joined([batch.cells for batch in source.batches(plan.loose)])
         cells = rearmed(cells) if is_file else cells
         own = [column.name for column in plan.columns]
+        cells = _without_our_fields(cells, plan.names, own)
         names = (find_name(name, cells.columns) for name in ("review_2", "review"))
         if (name := next((name for name in names if name and not find_name(name, own)), None)) is not None:
             verdicts = tidy_text(cells[name])
@@ -88,11 +99,19 @@ def _odd_features(space: Space, values: Array, gaps: Array) -> tuple[Array, Arra
     return matters, leads, is_mild
 
 
-def pardons_for(space: Space, values: Array, sample: Array, method: Method) -> Pardons:
-    """From the accepted rows and a sample of the table, each as a value for each feature."""
-    features, points = space.layout.features, space.points(values)
-    sample = sample[evenly_spaced(len(sample), _SAMPLE_ROWS)]
-    sampled, most = space.points(sample), max(20, _BROAD * len(sample))
+def _placed(plan: Plan, space: Space, columns: list[Array]) -> tuple[Array, Array]:
+    values = feature_values(plan.compared, columns)
+    points = np.empty((len(values), plan.width))
+    points[:, : space.width] = space.points(values)
+    plan.place_wholes(columns, points)
+    return values, points
+
+
+def pardons_for(plan: Plan, space: Space, accepted: list[Array], table: list[Array], method: Method) -> Pardons:
+    """From the accepted rows and a sample of the table, each as the values of the compared columns."""
+    features, (values, points) = space.layout.features, _placed(plan, space, accepted)
+    sample, sampled = _placed(plan, space, [own[evenly_spaced(len(own), _SAMPLE_ROWS)] for own in table])
+    most = max(20, _BROAD * len(sample))
     order = _by_oddness(sampled, method)
     anchors = _anchors(sampled[order], points)
     is_odd, leads, is_mild = _odd_features(space, values, points - anchors)

@@ -37,7 +37,7 @@ def _date_column(sample: Sample, wanted: str | None, spelling: Spelling) -> Colu
     """The one that is named, or else the only one. A time of day alone tells nothing of age."""
     cells = sample.cells
     names = cells.columns if wanted is None else [require_column(wanted, cells.columns)]
-    surveys = (Survey(cells[name], sample.n_rows) for name in names)
+    surveys = (Survey(cells[name], sample.n_rows) for name in names if not cells[name].dtype.is_nested())
     dates = [survey.as_date(spelling) for survey in surveys if survey.role(has_header=True) == "date"]
     dates = [date for date in dates if isinstance(date, Date) and date.usual != ["1970-01-01"]]
     if wanted is not None and not dates:

@@ -85,8 +85,11 @@ def _with_space(plan: Plan, table: Table[object], sample: Sample, choices: Choic
     plan.space = space_for(plan.compared, values, plan.weights, thread_count(method.n_jobs), members)
     if len(accepted):
         with within("`accept`"):
-            own = feature_values(plan.compared, [own for own, _ in plan.read(accepted, spelling)])
-        plan.pardons = pardons_for(plan.space, own, feature_values(plan.compared, values), method.for_plan(True))
+            own = [own for own, _ in plan.read(accepted, spelling)]
+        for place, column in enumerate(plan.compared):
+            if isinstance(column, Vector):
+                values[place] = column.read(sample.cells[column.name], spelling).values
+        plan.pardons = pardons_for(plan, plan.space, own, values, method.for_plan(True))
         plan.accepted = accepted.cast(pl.String).fill_null("").to_dict(as_series=False)
     return plan
 

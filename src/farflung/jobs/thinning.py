@@ -12,6 +12,7 @@ from farflung.encoding.columns import Date, Number, level_of
 from farflung.encoding.plan import Plan, require_column
 from farflung.io.cells import Spelling, find_name
 from farflung.io.dates import DAY, read_dates
+from farflung.io.frames import as_text
 from farflung.methods.base import TopOutliers
 from farflung.methods.cut import TAIL_ROWS
 
@@ -27,6 +28,7 @@ def thinning_column(max_per: object, names: list[str]) -> str:
 
 def keys_of(cells: pl.Series, plan: Plan, spelling: Spelling) -> pl.Series:
     """Text that is the same for cells of one level, number or day. Each cell is read alone, whatever its batch."""
+    cells = as_text(cells)
     text = cells.cast(pl.String).fill_null("")
     first = text.arg_unique()
     distinct, name = cells[first], find_name(cells.name, plan.names)

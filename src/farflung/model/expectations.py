@@ -131,6 +131,12 @@ class Wording:
         whom = ", ".join(shorten(str(cell).strip()) if level_of(cell) else "a blank" for cell in keys)
         return " to ".join(dict.fromkeys(column.show(float(f"{end:.4g}")) for end in ends)) + f" for {whom}"
 
+    def against(self, culprit: Culprit) -> str | None:
+        """The column that a cell contradicts: its relation's first, or its group's."""
+        features = self.layout.features
+        keys = np.flatnonzero(features["is_key"]).tolist() if features[culprit.feature]["spans"] != NONE else []
+        return next(map(self.name, [*culprit.inputs, *keys]), None)
+
     def fault(self, row: int, culprit: Culprit) -> tuple[str, str]:
         """A cell, and what was expected."""
         feature, own = culprit.feature, self.own(row, culprit.feature)

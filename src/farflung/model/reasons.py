@@ -117,7 +117,7 @@ def _faults(
             *wording.fault(number, culprit),
             share=float(explained * culprit.relief / relief),
             repair=culprit.expected,
-            against=wording.name(culprit.inputs[0]) if culprit.inputs else None,
+            against=wording.against(culprit),
         )
         for culprit in culprits
     ]

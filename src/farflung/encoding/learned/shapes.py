@@ -42,6 +42,7 @@ class Feature(NamedTuple):
     counts: Array | None = None  # of a category's levels, the most frequent first
     window: tuple[float, float, float] | None = None  # an instant's earliest and latest ordinary value, and its unit
     horizon: float | None = None  # if a number moves on with time, how far it may go
+    wraps: bool = False  # and if it will start again from 1
     latest: int | None = None  # if a category does, the level that stands in for later ones
     turnover: float = 0.0  # the share of a category's later rows whose level the earlier ones did not have
     is_key: bool = False  # it says which group a row is in, and is not judged itself
@@ -129,6 +130,8 @@ def _learn_number(record: Record, feature: Feature, values: Array, most_marks: i
         # The future counts as a recent value, and not as the latest, where it would sit at the table's very edge.
         latest = ordered[ordered <= feature.horizon].max(initial=middle)
         record["future"] = latest, feature.horizon, min(quantiles(ordered, 0.9)[0], latest)
+        if feature.wraps:
+            record["future"][0], record["is_positive"] = 0.5, False
 
     marks = np.zeros(len(distinct), MARK)
     marks["value"], marks["rank"] = distinct, (starts + counts / 2) / len(ordered)
