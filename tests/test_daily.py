@@ -303,3 +303,8 @@ def test_a_huge_amount_in_an_unseen_group_is_flagged():
     table = cards()
     new = table[:2].assign(vendor="a new shop", amount=[60.0, 100 * table["amount"].max()])
     assert flagged(farflung.fit(table, by="vendor", contamination=0.01), new) == [False, True]
+
+
+def test_an_option_of_another_function_is_not_blamed_on_the_method():
+    with pytest.raises(ValueError, match="this function has no option `last`"):
+        farflung.detect(cards(100), last=50)

@@ -99,7 +99,7 @@ class Profile:
 
     @staticmethod
     def of_numbers(rows: Array) -> "Profile":
-        some = rows[_some_rows(*rows.shape, _MOST_PLAIN_CELLS)].astype(np.float64)
+        some = rows[_some_rows(len(rows), rows.shape[1], _MOST_PLAIN_CELLS)].astype(np.float64)
         return _profile(list(some.T), are_steady(some), {})
 
     @staticmethod

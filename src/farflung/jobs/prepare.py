@@ -24,7 +24,7 @@ from farflung.io.frames import as_text, without_lists
 from farflung.io.source import Encode, Sample, Source
 from farflung.jobs.accept import pardons_for, reviewed_rows
 from farflung.jobs.census import census, counted
-from farflung.methods import method_named
+from farflung.methods import METHODS, method_named
 from farflung.methods.base import Method
 from farflung.methods.knn import KNN
 
@@ -49,6 +49,8 @@ class Table(Protocol[Numbers]):
 def chosen_method(name: str, **settings: Any) -> Method:
     kind = method_named(name)
     if foreign := settings.keys() - kind.options():
+        if unknown := foreign.difference(*(other.options() for other in METHODS.values())):
+            raise InputError(f"this function has no option `{min(unknown)}`")
         raise InputError(f'`{min(foreign)}` does not apply to `method="{kind.name}"`')
     return kind(**settings)
 
