@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 
 _QUIET_SECONDS = 0.5
 _SECONDS_BETWEEN = 0.2
-_COMPILING = "Compiling for this processor. This happens once, and takes up to about 20 s."
+_COMPILING = "Compiling for this processor. This happens once, and takes up to about 30 s."
 _FRAME = '<iframe title="Odd rows" style="width: 100%; height: 720px; border: 0" srcdoc="{}"></iframe>'
 
 

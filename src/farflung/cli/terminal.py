@@ -92,7 +92,7 @@ def compile_notice() -> Iterator[None]:
     from farflung.model.warm_up import warm_up
     from farflung.search import when_compiling
 
-    with when_compiling(lambda: say("Compiling for this processor. This happens once, and takes about 20 s.")) as did:
+    with when_compiling(lambda: say("Compiling for this processor. This happens once, and takes about 30 s.")) as did:
         yield
         if did():
             progress.listener.set(None)
