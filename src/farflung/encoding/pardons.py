@@ -87,7 +87,8 @@ class Pardons:
         is_excused[rows] = self.is_odd[accepted]
         return is_excused
 
-    def move(self, space: Space, values: Array, points: Array) -> None:
+    def move(self, space: Space, values: Array, points: Array, wholes: list[tuple[Array, slice, float]]) -> None:
+        """`wholes` has, for each vector or place, the rows' coordinates, its axes and its usual gap."""
         rows, accepted = self.matches(values)
         if not len(rows):
             return
@@ -103,15 +104,12 @@ class Pardons:
         staying = staying * ~np.repeat(matters, space.layout.features["width"], axis=1)
         points[rows, plain] = (anchors[:, plain] + gaps) * (1 - staying) + alike[:, plain] * staying
         points[rows, axes] = anchors[:, axes] + np.sqrt(np.maximum(beyond, 0))
-
-    def move_wholes(self, values: Array, points: Array, reaches: list[tuple[slice, float]]) -> None:
-        """A like row's vector or place goes along if it is as near to the accepted one as neighbours usually are."""
-        rows, accepted = self.matches(values)
-        for axes, reach in reaches:
-            theirs = self.points[accepted, axes]
-            gaps = points[rows, axes] - theirs
+        # A vector or place goes along if it is as near to the accepted one as neighbours usually are.
+        for coordinates, its_axes, reach in wholes:
+            theirs = self.points[accepted, its_axes]
+            gaps = coordinates[rows] - theirs
             is_near = np.linalg.norm(gaps, axis=1) <= reach + _ROUNDING * np.linalg.norm(theirs, axis=1)
-            points[rows[is_near], axes] = (self.anchors[accepted, axes] + gaps)[is_near]
+            coordinates[rows[is_near]] = (self.anchors[accepted, its_axes] + gaps)[is_near]
 
 
 def _best(pairs: Array | list[Array]) -> Array:

@@ -257,15 +257,12 @@ class Plan:
                 on_read(kept := list(read))
                 read = iter(kept)
             if not self._wholes:
-                return self._plain(read, len(frame), threads)
+                return self._plain(read, len(frame), threads, [])
             whole_read = list(read)
-            values = [own for own, _ in whole_read]
             rows = np.empty((len(frame), self.width), np.float32 if self._is_single else np.float64)
-            rows[:, : self.plain_width] = self._plain(whole_read, len(frame), threads)
-            self.place_wholes(values, rows)
-            if self.pardons is not None:
-                reaches = [(axes, self.weight_of(whole) * whole.usual_gap) for whole, axes in self.wholes]
-                self.pardons.move_wholes(feature_values(self.compared, values), rows, reaches)
+            self.place_wholes([values for values, _ in whole_read], rows)
+            wholes = [(rows[:, axes], axes, self.weight_of(whole) * whole.usual_gap) for whole, axes in self.wholes]
+            rows[:, : self.plain_width] = self._plain(whole_read, len(frame), threads, wholes)
         return rows
 
     def place_wholes(self, values: list[Array], rows: Array) -> None:
@@ -282,12 +279,19 @@ class Plan:
         is_free = self.space is not None or not self.owners
         return is_free and any(isinstance(whole, Vector) and whole.is_single for whole in self._wholes)
 
-    def _plain(self, read: Iterable[tuple[Array, pl.Series]], count: int, threads: int) -> Array:
+    def _plain(
+        self,
+        read: Iterable[tuple[Array, pl.Series]],
+        count: int,
+        threads: int,
+        wholes: list[tuple[Array, slice, float]],
+    ) -> Array:
+        """The other columns' coordinates. Accepted rows also move the `wholes`, in place."""
         if self.space is not None:
             features = feature_values(self.compared, [values for values, _ in read])
             points = self.space.points(features, threads)
             if self.pardons is not None:
-                self.pardons.move(self.space, features, points)
+                self.pardons.move(self.space, features, points, wholes)
             return points
         rows, edges = np.empty((count, self.plain_width)), self.edges.tolist()
         for column, (values, cells), start, stop in zip(self.compared, read, edges, edges[1:], strict=False):

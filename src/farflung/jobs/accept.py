@@ -38,9 +38,9 @@ _LEAST_GAP = 0.9  # in spreads, from the anchor, for a mildly odd cell to matter
 def _without_our_fields(cells: pl.DataFrame, compared: list[str], own: list[str]) -> pl.DataFrame:
     """Where a table's column is named like one of ours, such as `score`, one got a number, and ours stands first."""
     for name in compared:
-        if name in cells and (twin := f"{name}_2") in cells and twin not in own:
+        if name != "review" and name in cells and (twin := f"{name}_2") in cells and twin not in own:
             ours, theirs = sorted((name, twin), key=cells.columns.index)
-            cells = cells.drop(ours).rename({theirs: name}) if name != "review" else cells
+            cells = cells.drop(ours).rename({theirs: name})
     return cells
 
 
