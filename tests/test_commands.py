@@ -76,9 +76,11 @@ def test_errors(run, X, tmp_path, arguments, message):
     assert (tmp_path / "data.csv").read_bytes() == before
 
 
-def test_only_the_first_run_compiles(run, X, tmp_path):
+def test_after_compile_no_run_compiles(run, X, tmp_path):
     env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    assert "Compiling" in run("detect", "data.csv", env=env).err
+    compiled = run("compile", env=env)
+    assert (compiled.status, "Compiling" in compiled.err, str(tmp_path / "cache") in compiled.err) == (0, True, True)
+    assert "Compiling" not in run("detect", "data.csv", env=env).err
     write_csv(tmp_path / "big.csv", table("gaussian", 9000, 40))
     assert (
         "Compiling" not in run("fit", "big.csv", "-o", "m", "--method", "solving-set", "--kind", "minimal", env=env).err

@@ -11,7 +11,7 @@ nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbfor
 
 CELLS = {
     "start": """
-import pickle, numba, numpy as np, farflung, farflung.api.notebook
+import os, pickle, numpy as np, farflung, farflung.api.notebook
 table = np.random.default_rng(0).normal(size=(300, 2))
 table[7, 0] = 400
 """,
@@ -21,9 +21,8 @@ table[7, 0] = 400
     "changed": "found['seen'] = 1; pickle.dumps(found); found",
     "long": "farflung.api.notebook._QUIET_SECONDS = 0; _ = farflung.evaluate(table, table[:, 0] > 9, 'knn')",
     "compiling": """
-from scipy.spatial.distance import cdist
-new = numba.njit(lambda number: number)
-_ = farflung.KNN(metric=lambda a, b: cdist(a, b) * new(1.0)).fit(table)
+os.environ["NUMBA_CACHE_DIR"] = "empty"
+_ = farflung.KNN(metric="mahalanobis").fit(table)
 """,
 }
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tables import table
 
 import farflung
-from farflung._util.jit import kernel_sources
+from farflung._util.kernel_cache import kernel_sources
 from farflung.methods import make_method
 from farflung.methods.graph import Graph
 from farflung.search import AtPositions, DistinctRows, FromTable, KnnScore, Neighborhoods, Searcher, metric_for

@@ -1,4 +1,4 @@
-"""How kernels are compiled and where the machine code is kept.
+"""Kernels: functions that Numba compiles. Nothing imports Numba until one of them is called.
 
 Kernels are serial, release the GIL and allocate nothing. Without allocation Numba's reference counting can be off,
 whose atomic operations would otherwise dominate the small inner functions.
@@ -6,73 +6,94 @@ whose atomic operations would otherwise dominate the small inner functions.
 
 import contextlib
 import functools
-import hashlib
-import inspect
-import os
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from importlib import import_module
 from typing import Any, TypeVar, cast
-
-import numba
-import platformdirs
-from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_COMPILING = "Compiling for this processor. This happens once for each kind of job, and takes a few seconds."
+
+_preparations: list[Callable[[], object]] = []
+_listeners: list[Callable[[str], None]] = []
 
 
-# The folders that hold kernels, and those whose source each one's kernels may call.
-_CALLED = {"search": ["search"], "methods": ["search", "methods"], "encoding/learned": ["encoding/learned"]}
-_PACKAGE = Path(__file__).parents[1]
+class CannotCompileError(RuntimeError):
+    """The process's settings rule out the kernels. No data or model is at fault."""
 
 
-def kernel_sources(source: Path) -> list[Path]:
-    """Every file that may hold a function or a constant that is compiled into the kernels of one."""
-    (group,) = (called for folder, called in _CALLED.items() if source.is_relative_to(_PACKAGE / folder))
-    return [Path(__file__), *sorted(other for folder in group for other in (_PACKAGE / folder).rglob("*.py"))]
+class LazyModule:
+    """A module that is imported when one of its names is first used."""
+
+    def __init__(self, name: str) -> None:
+        self.__name = name
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # a tool that looks the object over must not set off the import
+            raise AttributeError(name)
+        return getattr(import_module(self.__name), name)
 
 
-@functools.cache
-def _cache_folder(folder: Path) -> str:
-    """A folder named after the kernels' source, because Numba misses edits to a callee in another file."""
-    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
-    for source in kernel_sources(folder):
-        digest.update(source.read_bytes())
-    root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("farflung")
-    return os.path.join(root, digest.hexdigest()[:16])
+_compiler = LazyModule("farflung._util.compiler")
+
+
+class _Lazy:
+    """Stands for a function as one of the decorators in `compiler.py` leaves it."""
+
+    def __init__(self, function: Callable[..., Any], decorator: str, **options: Any) -> None:
+        functools.update_wrapper(self, function)
+        self.py_func, self._decorator, self._options = function, decorator, options
+
+    @functools.cached_property
+    def compiled(self) -> Any:
+        made = getattr(_compiler, self._decorator)(self.py_func, **self._options)
+        return vars(self).setdefault("compiled", made)  # threads that race all get the first
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        """How Numba sees it when a kernel calls it."""
+        return _compiler.type_of(self.compiled)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.compiled(*arguments)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep it on disk if any folder is writable."""
-    compiled = numba.njit(**_OPTIONS)(function)
-    folder = _cache_folder(Path(inspect.getfile(function)).parent)
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
-    with contextlib.suppress(RuntimeError):
-        compiled.enable_caching()
-    numba.config.CACHE_DIR = usual
-    return cast(Function, compiled)
+    return cast(Function, _Lazy(function, "kernel"))
 
 
 def inline(function: Function) -> Function:
     """Compile a function that only kernels call, into its callers."""
-    return cast(Function, numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function))
+    return cast(Function, _Lazy(function, "inline"))
+
+
+def intrinsic(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Numba's decorator of this name."""
+    return functools.partial(intrinsic, **options) if function is None else _Lazy(function, "intrinsic", **options)
+
+
+def before_compiling(prepare: Callable[[], object]) -> None:
+    """Put off something that needs Numba, such as teaching it a type, until a kernel has to be compiled."""
+    _preparations.append(prepare)
+
+
+def start_compiling() -> None:
+    for listener in _listeners.copy():
+        with contextlib.suppress(ValueError):
+            _listeners.remove(listener)
+            listener(_COMPILING)
+    while _preparations:
+        _preparations[0]()
+        del _preparations[0]
 
 
 @contextlib.contextmanager
-def when_compiling(notify: Callable[[], None]) -> Iterator[Callable[[], bool]]:
-    """Call `notify` when the first kernel turns out not to be on disk. Yield a test for whether that happened."""
-
-    class Listener(event.Listener):
-        heard = False
-
-        def on_start(self, _: Any) -> None:
-            if not self.heard:
-                self.heard = True
-                notify()
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Listener()) as listener:
-        yield lambda: listener.heard
+def when_compiling(say: Callable[[str], None]) -> Iterator[None]:
+    """Have `say` give notice when the first kernel turns out not to be on disk."""
+    _listeners.append(say)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ValueError):
+            _listeners.remove(say)

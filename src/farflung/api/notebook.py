@@ -17,7 +17,6 @@ Result = TypeVar("Result")
 
 _QUIET_SECONDS = 0.5
 _SECONDS_BETWEEN = 0.2
-_COMPILING = "Compiling for this processor. This happens once, and takes up to about 30 s."
 _FRAME = '<iframe title="Odd rows" style="width: 100%; height: 720px; border: 0" srcdoc="{}"></iframe>'
 
 
@@ -56,7 +55,7 @@ def with_progress(job: Callable[Arguments, Result]) -> Callable[Arguments, Resul
         status = _Status()
         token = progress.listener.set(status.report)
         try:
-            with when_compiling(lambda: print(_COMPILING, flush=True)):
+            with when_compiling(functools.partial(print, flush=True)):
                 return job(*args, **kwargs)
         finally:
             progress.listener.reset(token)

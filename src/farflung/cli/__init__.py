@@ -6,6 +6,7 @@ import sys
 from cyclopts import App, CycloptsPanel, Parameter
 
 from farflung._util.errors import InputError
+from farflung._util.jit import CannotCompileError
 from farflung.cli.terminal import censored, fail
 
 app = App(
@@ -22,6 +23,7 @@ _COMMANDS = {
     "evaluate": "Measure how well each method finds labelled outliers.",
     "serve": "Score rows over HTTP.",
     "info": "Describe a saved model.",
+    "compile": "Compile all that any job needs, so that none waits for it: for building an image.",
 }
 for _place, (_name, _help) in enumerate(_COMMANDS.items()):
     app.command(f"farflung.cli.{_name}:{_name}", name=_name, help=_help, sort_key=_place)  # imported when run
@@ -33,7 +35,7 @@ def main() -> None:
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
-    except InputError as error:
+    except (InputError, CannotCompileError) as error:
         fail(str(error))
     except OSError as error:
         fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))

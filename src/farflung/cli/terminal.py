@@ -18,6 +18,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from farflung._util import progress
 from farflung._util.errors import FarflungWarning, InputError, ModelFileError, RowError
 from farflung._util.files import discard_unfinished
+from farflung._util.jit import when_compiling
 from farflung._util.safe_text import harmless, without_password
 from farflung.cli.flags import with_flags
 
@@ -86,18 +87,8 @@ def _progress_bar() -> Iterator[None]:
             bar.stop()
 
 
-@contextlib.contextmanager
-def compile_notice() -> Iterator[None]:
-    """Say so when kernels start to compile, and afterwards compile the rest too."""
-    from farflung.model.warm_up import warm_up
-    from farflung.search import when_compiling
-
-    with when_compiling(lambda: say("Compiling for this processor. This happens once, and takes about 30 s.")) as did:
-        yield
-        if did():
-            progress.listener.set(None)
-            sys.stdout.flush()
-            warm_up()
+def compile_notice() -> contextlib.AbstractContextManager[None]:
+    return when_compiling(say)
 
 
 _NOTES: set[str] = set()

@@ -1,7 +1,7 @@
 """Exact neighbour search. It knows nothing of any outlier method."""
 
 from farflung._util.arrays import Array
-from farflung._util.jit import inline, kernel, when_compiling
+from farflung._util.jit import inline, kernel
 from farflung._util.sparse import SparseRows
 from farflung._util.threads import in_chunks, thread_count
 from farflung.search.brute import BruteSearcher
@@ -9,7 +9,6 @@ from farflung.search.distinct import DistinctRows
 from farflung.search.kernels.grouping import group_by
 from farflung.search.kernels.members import Members, measure_from, open_members
 from farflung.search.kernels.simd import unsigned
-from farflung.search.mapped import MappedSearcher
 from farflung.search.metrics import Metric, MetricLike, metric_for
 from farflung.search.neighborhoods import Neighborhoods
 from farflung.search.pairs import measure_edges, members_of
@@ -19,7 +18,6 @@ from farflung.search.row_lists import row_lists
 from farflung.search.searcher import Searcher
 from farflung.search.sparse import SparseSearcher
 from farflung.search.tolerances import TIE
-from farflung.search.tree.searcher import TreeSearcher
 
 __all__ = [
     "TIE",
@@ -46,7 +44,6 @@ __all__ = [
     "row_lists",
     "thread_count",
     "unsigned",
-    "when_compiling",
 ]
 
 
@@ -57,5 +54,11 @@ def build_index(rows: Array, metric: Metric, threads: int) -> Searcher:
     if isinstance(rows, SparseRows):
         return SparseSearcher(rows, metric, threads)
     if metric.linear is not None or metric.name == "haversine":
+        from farflung.search.mapped import MappedSearcher
+
         return MappedSearcher(rows, metric, threads)
-    return (BruteSearcher if metric.code is None else TreeSearcher)(rows, metric, threads)
+    if metric.code is None:
+        return BruteSearcher(rows, metric, threads)
+    from farflung.search.tree.searcher import TreeSearcher
+
+    return TreeSearcher(rows, metric, threads)

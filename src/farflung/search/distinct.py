@@ -9,7 +9,6 @@ from farflung._util.arrays import Array
 from farflung._util.threads import in_chunks
 from farflung.search.kernels.rows import as_kernel_rows
 from farflung.search.kernels.simd import FLOATS
-from farflung.search.tree.build import grow_tree
 
 
 class DistinctRows:
@@ -82,6 +81,8 @@ class DistinctRows:
 
 def distinct_rows(rows: Array, threads: int) -> DistinctRows:
     """A tree collapses the copies, and its order puts similar rows side by side under most metrics."""
+    from farflung.search.tree.build import grow_tree
+
     tree = grow_tree(as_kernel_rows(rows), 64, threads)
     return DistinctRows(tree.first, tree.tally, threads)
 

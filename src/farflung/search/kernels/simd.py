@@ -9,10 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
-from numba import config, types
-from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from farflung._util.jit import LazyModule, before_compiling, intrinsic
+
+binding, ir = LazyModule("llvmlite.binding"), LazyModule("llvmlite.ir")
+cgutils, config, types = (LazyModule(f"numba.core.{name}") for name in ("cgutils", "config", "types"))
+extending, vectors = LazyModule("numba.extending"), LazyModule("farflung.search.kernels.vectors")
 
 Vec = Any  # a vector as kernels see it
 
@@ -31,19 +33,6 @@ def has_wide_registers() -> bool:
     return bool(binding.get_host_cpu_features().get("avx512f"))
 
 
-class Vector(types.Type):
-    def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
-        super().__init__(f"Vector({dtype}, {lanes})")
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        lane = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
-
-
 def _shuffle(builder: Any, vector: Any, lanes: Any) -> Any:
     picks = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
     return builder.shuffle_vector(vector, vector, picks)
@@ -54,8 +43,8 @@ def _repeat(builder: Any, value: Any, lanes: int) -> Any:
     return _shuffle(builder, single, [0] * lanes)
 
 
-def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
-    if isinstance(given, Vector):
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Any) -> Any:
+    if isinstance(given, vectors.Vector):
         return value
     return _repeat(builder, context.cast(builder, value, given, vector.dtype), vector.lanes)
 
@@ -88,17 +77,17 @@ def _define(function: Any, emit: Callable[..., Any], compares: bool = False) -> 
     """Teach Numba `function(vector, vector or scalar)`."""
 
     def typer(a: Any, b: Any) -> Any:
-        if isinstance(a, Vector) and (a == b or isinstance(b, types.Number)):
-            return Vector(types.boolean, a.lanes) if compares else a
+        if isinstance(a, vectors.Vector) and (a == b or isinstance(b, types.Number)):
+            return vectors.Vector(types.boolean, a.lanes) if compares else a
         return None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector, other = signature.args
         return emit(builder, values[0], _as_vector(context, builder, values[1], other, vector))
 
-    type_callable(function)(lambda context: typer)
-    for other in (Vector, types.Number):
-        lower_builtin(function, Vector, other)(lower)
+    extending.type_callable(function)(lambda context: typer)
+    for other in (vectors.Vector, types.Number):
+        extending.lower_builtin(function, vectors.Vector, other)(lower)
 
 
 def lower_of(a: Vec, b: Vec) -> Vec:
@@ -111,14 +100,16 @@ def higher_of(a: Vec, b: Vec) -> Vec:
     return a if a > b else b
 
 
-for _name in ("add", "sub", "mul"):
-    _define(getattr(operator, _name), _arithmetic(_name))
-    _define(getattr(operator, "i" + _name), _arithmetic(_name))
-for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
-    _define(getattr(operator, _name), _comparison(_sign), compares=True)
-_define(operator.rshift, lambda builder, a, b: builder.lshr(a, b))
-_define(lower_of, _choice("<"))
-_define(higher_of, _choice(">"))
+@before_compiling
+def _define_operators() -> None:
+    for name in ("add", "sub", "mul"):
+        _define(getattr(operator, name), _arithmetic(name))
+        _define(getattr(operator, "i" + name), _arithmetic(name))
+    for name, sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
+        _define(getattr(operator, name), _comparison(sign), compares=True)
+    _define(operator.rshift, lambda builder, a, b: builder.lshr(a, b))
+    _define(lower_of, _choice("<"))
+    _define(higher_of, _choice(">"))
 
 
 def _fold(combine: Callable[..., Any]) -> Any:
@@ -160,7 +151,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, kind: Any)
 @intrinsic(prefer_literal=True)
 def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     """The vector that starts at `array[index]`, where `index` is a tuple."""
-    vector = Vector(array.dtype, lanes.literal_value)
+    vector = vectors.Vector(array.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = context.get_value_type(vector)
@@ -172,7 +163,7 @@ def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
 @intrinsic
 def load_as(typing: Any, array: Any, index: Any, dtype: Any, count: Any) -> Any:
     """Up to eight numbers of `dtype` from an array of bytes. Lanes from `count` on are 0 and are not read."""
-    vector = Vector(dtype.instance_type, DOUBLES)
+    vector = vectors.Vector(dtype.instance_type, DOUBLES)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = context.get_value_type(vector)
@@ -211,7 +202,7 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 @intrinsic(prefer_literal=True)
 def repeat(typing: Any, value: Any, lanes: Any) -> Any:
     count = lanes.literal_value
-    return _simple(Vector(value, count), (value, lanes), lambda builder, x, _: _repeat(builder, x, count))
+    return _simple(vectors.Vector(value, count), (value, lanes), lambda builder, x, _: _repeat(builder, x, count))
 
 
 @intrinsic
@@ -232,7 +223,7 @@ def convert(typing: Any, vector: Any, dtype: Any) -> Any:
             return builder.fptosi(_llvm(builder, "rint", values[0]), kind)
         return (builder.fpext if target.bitwidth > source.bitwidth else builder.fptrunc)(values[0], kind)
 
-    return Vector(target, vector.lanes)(vector, dtype), emit
+    return vectors.Vector(target, vector.lanes)(vector, dtype), emit
 
 
 @intrinsic
@@ -242,7 +233,7 @@ def reinterpret(typing: Any, vector: Any, dtype: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.bitcast(values[0], context.get_value_type(signature.return_type))
 
-    return Vector(dtype.instance_type, vector.lanes)(vector, dtype), emit
+    return vectors.Vector(dtype.instance_type, vector.lanes)(vector, dtype), emit
 
 
 @intrinsic
