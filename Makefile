@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
+DEVICE ?= cuda
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-bounds test-kernels
+.PHONY: demo test test-bounds test-kernels check-gpu
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -31,7 +32,7 @@ test: $(VENV)/.installed-dev
 KERNEL_TESTS := $(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile \
 	tests/test_exactness.py tests/test_neighborhood_methods.py tests/test_solving_sets.py tests/test_cases.py \
 	tests/test_searcher.py tests/test_sparse.py tests/test_mapped_metrics.py \
-	tests/test_learned.py tests/test_daily.py
+	tests/test_learned.py tests/test_daily.py tests/test_gpu.py
 
 test-bounds: $(VENV)/.installed-dev
 	NUMBA_BOUNDSCHECK=1 $(KERNEL_TESTS)
@@ -41,3 +42,12 @@ test-kernels: test-bounds
 ifeq ($(shell uname -m),x86_64)
 	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt $(KERNEL_TESTS)
 endif
+
+$(VENV)/.installed-gpu: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[gpu]" hypothesis pytest
+	touch $@
+
+# The exactness tests on a real GPU, and then the benchmark, which checks its own results too.
+check-gpu: $(VENV)/.installed-gpu
+	FARFLUNG_TEST_DEVICE=$(DEVICE) $(BIN)/python -m pytest --quiet --exitfirst tests/test_gpu.py
+	$(BIN)/python benchmarks/gpu.py --device $(DEVICE) $(if $(ROWS),--rows $(ROWS))

@@ -79,6 +79,9 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
         training row. There is then no `fit_predict`, as in scikit-learn.
     n_jobs : int, optional
         The number of threads. The default is all cores.
+    device : str, optional
+        "cuda" or "cuda:1" searches on a GPU, under "euclidean" or "cosine", with the same results. It needs the gpu
+        extra. "torch:cpu" runs that code on the processor, to test it. A fitted estimator follows a change of it.
     columns, ignore, id, categories, numbers, scale, weights, decimal, dates, by, accept : optional
         The options of a plan, as in `TableEncoder`. If any is given, the estimator takes mixed tables, and scales
         them. If none is, it takes numbers as they are.
@@ -158,6 +161,8 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
     def _fitted(self) -> Model:
         if "_model" not in vars(self):
             check_is_fitted(self)
+        if (model := self._model).method.device != self.device:
+            self._model = replace(model, method=replace(model.method, device=self.device))
         return self._model
 
     def __sklearn_tags__(self) -> Any:

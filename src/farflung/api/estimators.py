@@ -32,7 +32,7 @@ class KNN(KNNParameters, Windowed):
     count_self : bool, default False
         Count a training row among its own neighbours, as the solving-set paper does. New rows then score higher
         than training rows, and too many are flagged.
-    contamination, n_outliers, metric, metric_params, p, novelty, n_jobs
+    contamination, n_outliers, metric, metric_params, p, novelty, n_jobs, device
         As in `Detector`.
     window : int, optional
         Keep only the newest rows, this many, of those given to `fit` and `partial_fit`.
@@ -84,7 +84,7 @@ class SolvingSet(SolvingSetParameters, Detector):
         The seed. None gives another set each time.
     aggregate, count_self
         As in `KNN`.
-    contamination, n_outliers, metric, metric_params, p, novelty, n_jobs
+    contamination, n_outliers, metric, metric_params, p, novelty, n_jobs, device
         As in `Detector`.
     columns, ignore, id, categories, numbers, scale, weights, decimal, dates, by, accept
         The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.
@@ -128,7 +128,7 @@ class DBOutlier(DBOutlierParameters, Windowed):
         The k: how many other rows an inlier has within the radius.
     radius : float, optional
         It overrides `contamination` and `n_outliers`, from which it is otherwise found.
-    contamination, n_outliers, metric, metric_params, p, novelty, n_jobs
+    contamination, n_outliers, metric, metric_params, p, novelty, n_jobs, device
         As in `Detector`.
     window : int, optional
         Keep only the newest rows, this many, of those given to `fit` and `partial_fit`.
@@ -161,7 +161,7 @@ class LOF(Windowed):
     ----------
     n_neighbors : int, default 20
         The k of the k nearest neighbours. Rows tied with the k-th count too.
-    contamination, n_outliers, metric, metric_params, p, novelty, n_jobs
+    contamination, n_outliers, metric, metric_params, p, novelty, n_jobs, device
         As in `Detector`.
     window : int, optional
         Keep only the newest rows, this many, of those given to `fit` and `partial_fit`.
@@ -197,7 +197,7 @@ class INFLO(Windowed):
     ----------
     n_neighbors : int, default 20
         The k of the k nearest neighbours.
-    contamination, n_outliers, metric, metric_params, p, novelty, n_jobs
+    contamination, n_outliers, metric, metric_params, p, novelty, n_jobs, device
         As in `Detector`.
     window : int, optional
         Keep only the newest rows, this many, of those given to `fit` and `partial_fit`.
@@ -233,7 +233,7 @@ class LDOF(Windowed):
     ----------
     n_neighbors : int, default 20
         The k of the k nearest neighbours, at least 2.
-    contamination, n_outliers, metric, metric_params, p, novelty, n_jobs
+    contamination, n_outliers, metric, metric_params, p, novelty, n_jobs, device
         As in `Detector`.
     window : int, optional
         Keep only the newest rows, this many, of those given to `fit` and `partial_fit`.
@@ -269,7 +269,7 @@ class COF(Windowed):
     ----------
     n_neighbors : int, default 20
         The k of the k nearest neighbours.
-    contamination, n_outliers, metric, metric_params, p, novelty, n_jobs
+    contamination, n_outliers, metric, metric_params, p, novelty, n_jobs, device
         As in `Detector`.
     window : int, optional
         Keep only the newest rows, this many, of those given to `fit` and `partial_fit`.
@@ -307,7 +307,7 @@ class RDOS(DensityParameters, Windowed):
         The k of the k nearest neighbours.
     bandwidth : float, optional
         The kernel's width. The default is the median distance to the k-th neighbour.
-    contamination, n_outliers, metric, metric_params, p, novelty, n_jobs
+    contamination, n_outliers, metric, metric_params, p, novelty, n_jobs, device
         As in `Detector`.
     window : int, optional
         Keep only the newest rows, this many, of those given to `fit` and `partial_fit`.
@@ -350,7 +350,7 @@ class DDPOS(DDPOSParameters, Windowed):
         a far group of more than k rows, but also scores each cluster's densest rows high.
     bandwidth : float, optional
         The kernel's width. The default is the median distance to the k-th neighbour.
-    contamination, n_outliers, metric, metric_params, p, novelty, n_jobs
+    contamination, n_outliers, metric, metric_params, p, novelty, n_jobs, device
         As in `Detector`.
     window : int, optional
         Keep only the newest rows, this many, of those given to `fit` and `partial_fit`.
@@ -400,7 +400,7 @@ class Ensemble(EnsembleParameters, Detector):
         and SciPy's other metrics.
     random_state : int or None, default 0
         The seed. None gives another result each time.
-    contamination, n_outliers, metric_params, p, novelty, n_jobs
+    contamination, n_outliers, metric_params, p, novelty, n_jobs, device
         As in `Detector`.
     columns, ignore, id, categories, numbers, scale, weights, decimal, dates, by, accept
         The options of a plan, as in `TableEncoder`. With none, numbers are taken as they are.

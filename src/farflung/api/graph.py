@@ -120,9 +120,10 @@ def neighbors(
     metric_params: dict[str, Any] | None = None,
     p: float | None = None,
     n_jobs: int | None = None,
+    device: str | None = None,
 ) -> NeighborGraph:
     """Find every row's neighbours once, for use with any method at this or any smaller k."""
-    search = KNN(n_neighbors, metric=metric, metric_params=metric_params, p=p, n_jobs=n_jobs)
+    search = KNN(n_neighbors, metric=metric, metric_params=metric_params, p=p, n_jobs=n_jobs, device=device)
     searcher = search.index(as_rows(X, metric, fewest_rows=2, flat_is_column=True))
     searcher.own_rows()
     return NeighborGraph(Graph.of(searcher, search.neighbors_for(len(searcher.rows))), search)

@@ -26,6 +26,7 @@ class Parameters(PlanParameters):
     p: float | None = None
     novelty: bool = False
     n_jobs: int | None = None
+    device: str | None = None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -23,6 +23,7 @@ def top_outliers(
     p: float | None = None,
     count_self: bool = False,
     n_jobs: int | None = None,
+    device: str | None = None,
 ) -> TopOutliers:
     """The exact top n rows by KNN score, far sooner than scoring every row. The options are those of `KNN`."""
     check_count("n_outliers", n_outliers)
@@ -35,6 +36,7 @@ def top_outliers(
         p=p,
         count_self=count_self,
         n_jobs=n_jobs,
+        device=device,
     )
     if is_on_dask(X):
         with needs_extra("cluster"):

@@ -210,7 +210,7 @@ class Windowed(WindowParameters, Detector):
             if not buffer.is_fitted:
                 self._adopt(buffer.model(*self._settings(), self._checked_window()))
                 buffer.is_fitted = True
-            return self._model
+            return super()._fitted()
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_buffer" in vars(self) or "_model" in vars(self)

@@ -7,7 +7,7 @@ _SPELLED_ALIKE = (
     *("columns", "ignore", "id", "categories", "numbers", "weights", "scale", "by", "accept", "last", "last_by"),
     *("method", "metric", "p", "novelty", "contamination", "cluster", "outlier_value", "top", "max_per"),
     *("aggregate", "count_self", "kind", "batch_size", "greediness", "max_extra_alarms"),
-    *("radius", "bandwidth", "scope", "rescale"),
+    *("radius", "bandwidth", "scope", "rescale", "device"),
 )
 FLAGS = {name: "--" + name.replace("_", "-") for name in _SPELLED_ALIKE} | {
     "n_outliers": "--top",

@@ -31,6 +31,9 @@ Data = Annotated[
         allow_leading_hyphen=True,
     ),
 ]
+Device = Annotated[
+    str | None, Parameter(help="`cuda` or `cuda:1` searches on a GPU, under euclidean or cosine. The default is `cpu`.")
+]
 Jobs = Annotated[int | None, Parameter(help="The number of threads. The default is all cores.")]
 MaxPer = Annotated[
     str | None, Parameter(help="List only the highest row for each value of this column, or for each day of a date.")
@@ -108,6 +111,7 @@ class Tuning:
         bool | None, Parameter(help="For fit: a new row keeps an exact copy among the training rows as a neighbour.")
     ] = None
     jobs: Jobs = None
+    device: Device = None
 
     def given(self) -> dict[str, Any]:
         own = {name: value for name, value in vars(self).items() if value is not None and name != "jobs"}

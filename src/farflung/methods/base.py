@@ -14,6 +14,7 @@ from farflung._util.errors import InputError
 from farflung.methods.cut import Cut, automatic_cut, cut_at
 from farflung.methods.graph import Graph
 from farflung.search import FromTable, Metric, MetricLike, Searcher, build_index, metric_for, thread_count
+from farflung.search.gpu import gpu_index, require_gpu_metric, uses_torch
 
 # Scores a table of new rows. Given a cut, it may stop at any upper bound below that.
 Scorer = Callable[[Array, float], Array]
@@ -83,6 +84,7 @@ class Method(ABC):
     p: float | None = None
     novelty: bool = False
     n_jobs: int | None = None
+    device: str | None = None
 
     @classmethod
     def options(cls) -> list[str]:
@@ -107,6 +109,11 @@ class Method(ABC):
             raise InputError(f'`p` is the power of `metric="minkowski"`, and does not apply to {self.metric!r}')
         check_choice("novelty", self.novelty, (False, True))
         thread_count(self.n_jobs)
+        if uses_torch(self.device):
+            require_gpu_metric(*self._metric_and_params(self.metric_params))
+
+    def _metric_and_params(self, params: dict[str, Any] | None) -> tuple[MetricLike, dict[str, Any] | None]:
+        return ("minkowski", {"p": self.p} | (params or {})) if self.has_power else (self.metric, params)
 
     @property
     def has_power(self) -> bool:
@@ -114,10 +121,7 @@ class Method(ABC):
 
     def metric_on(self, rows: Array | None, params: dict[str, Any] | None = None) -> Metric:
         """The metric for a training table, with the `params` that it has been given before, if any."""
-        params = self.metric_params if params is None else params
-        if self.has_power:
-            return metric_for("minkowski", {"p": self.p} | (params or {}), rows)
-        metric = metric_for(self.metric, params, rows)
+        metric = metric_for(*self._metric_and_params(self.metric_params if params is None else params), rows)
         if metric.is_precomputed and not self.keeps_every_row:
             raise InputError(f"{self.name} keeps only some rows, so it needs the table itself, and not its distances")
         return metric
@@ -126,8 +130,12 @@ class Method(ABC):
         """The method as it should run on a table that a plan has scaled. A learned or weighted scale `is_final`."""
         return self
 
-    def index(self, rows: Array) -> Searcher:
-        return build_index(rows, self.metric_on(rows), thread_count(self.n_jobs))
+    def index(self, rows: Array, metric: Metric | None = None, threads: int | None = None) -> Searcher:
+        """A searcher on the method's device, and by default with its metric and its threads."""
+        metric, threads = metric or self.metric_on(rows), threads or thread_count(self.n_jobs)
+        if uses_torch(self.device):
+            return gpu_index(rows, metric, threads, self.device)
+        return build_index(rows, metric, threads)
 
     def neighbors_for(self, rows: int) -> int:
         """The k to use on a table of `rows` rows."""

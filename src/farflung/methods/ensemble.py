@@ -14,7 +14,7 @@ from farflung._util.checks import check_choice, check_seed
 from farflung._util.sparse import SparseRows
 from farflung.methods.base import Learned, Method, Scorer, nearest_rows
 from farflung.methods.graph import Graph
-from farflung.search import FromTable, KnnScore, MetricLike, Searcher, build_index
+from farflung.search import FromTable, KnnScore, MetricLike, Searcher
 
 _LOCAL_ROWS = 4096
 _WIDE_ROWS = 512
@@ -74,7 +74,7 @@ class Ensemble(Method):
 
     def searcher_of(self, points: Array, table: Searcher) -> Searcher:
         params = table.metric.params if self.metric == table.metric.name else self.metric_params
-        searcher = build_index(points, self.metric_on(points, params), table.threads)
+        searcher = self.index(points, self.metric_on(points, params), table.threads)
         return searcher.for_novel_queries(table.queries_are_novel)
 
     def _scales(self, sample: Array, in_wide: Array, k: int, table: Searcher) -> "_Scales":
