@@ -21,6 +21,10 @@ _UNIT = re.compile(
     r"[kcmnuµ]?(?:m[23]?|g|s|l|v|a|w|wh|j|hz|pa|bar|mol)|[cfkhnt]|deg ?[cf]?|hpa|mmhg|pp[mb]|psi|[rb]pm|mph|db|"
     r"sec|min|hrs?|days?|years?|yrs?|ft|in|lbs?|oz|pcs|count|usd|eur|gbp|chf|jpy"
 )
+_TITLE = re.compile(r"(?i)(report|export|exported|generated|printed)\b")
+_NO_RESULT = re.compile(
+    r"(?i)[<>≤≥].*|n\.?[dt]\.?|tb[acd]|bdl|lo[dq]|trace|pending|absent|err(or)?|invalid|refused|withheld|not \w+"
+)
 
 
 class Layout(NamedTuple):
@@ -114,19 +118,63 @@ class _Head:
         cells = self._over_values(number)
         return 2 * sum(not looks_like_value(cell) for cell in cells) > len(cells)
 
+    def _texts(self, number: int) -> list[tuple[str, list[str]]]:
+        """Each of a row's cells outside the columns of numbers and dates, with the records' cells under it."""
+        row = self.rows[number]
+        records = [other for other in self.rows[number + 1 :] if other != row]
+        return [
+            (cell, [other[place] for other in records if place < len(other) and other[place]])
+            for place, cell in enumerate(row)
+            if place not in self.value_columns and not _is_missing(cell)
+        ]
+
+    def _fits_records(self, number: int) -> bool:
+        """Whether a row with words over the numbers has what only a record has: a known key, or no result."""
+        words = self._over_values(number)
+        if all(map(_NO_RESULT.fullmatch, words)) or len(set(words)) == 1 < len(words):
+            return True
+        return any(_shape(cell) in map(_shape, column) for cell, column in self._texts(number))
+
+    def _is_foreign(self, number: int) -> bool:
+        """Whether a row is out of place in two columns. In one, it may be a record with an odd cell."""
+        words = set(self._over_values(number))
+        patterned = (column for _, column in self._texts(number) if 5 * len(set(map(_shape, column))) <= len(column))
+        return len(words) > 1 or (any(patterned) and _are_cased_alike(self.rows[number]))
+
     def _is_title(self, number: int, later: int) -> bool:
-        """Whether a wide row is part of a title block, given a later row of labels."""
+        """Whether a wide row is part of a title block, given a later row of labels that would then be the header.
+
+        That row's cells decide. If they do not, it is a record where it follows directly, or must look like names.
+        """
         row, rows = self.rows[number], self.rows
         if row[0].endswith(":"):
             return True
         is_set_off = not any(rows[later - 1]) and any(map(any, rows[later + 1 : later + 2]))
-        if not self._is_labels(number):
-            return is_set_off and (self.width == 2 or sum(map(bool, row)) < sum(map(bool, rows[later])))
-        names, later_names = (len(set(self._over_values(one))) for one in (number, later))
         is_next = not any(map(any, rows[number + 1 : later]))
-        if is_next and names < later_names:  # it spans groups of columns
-            return not self.has_units(number)
-        return is_set_off and (is_next or names < later_names)
+        if not self._is_labels(number):
+            is_apart = is_set_off and (self.width == 2 or sum(map(bool, row)) < sum(map(bool, rows[later])))
+            return is_apart and not self._fits_records(later)
+        names, later_names = (len(set(self._over_values(one))) for one in (number, later))
+        if names < later_names:  # it spans groups of columns
+            return not self.has_units(number) if is_next else is_set_off
+        if self._fits_records(later) or not all(map(self._is_wordy, range(number + 1, later))):
+            return False
+        if _TITLE.match(row[0]):
+            return True
+        if not is_set_off:
+            return names == later_names and self._is_foreign(later) and not self.has_units(later - 1)
+        if self._is_foreign(later):
+            return True
+        if is_next and not _are_cased_alike(rows[later]):
+            first, second = (shorten(", ".join(rows[one]), 40) for one in (number, later))
+            raise InputError(
+                f"either line {number + 1} ({first}) or line {later + 1} ({second}) may be the header. "
+                "Delete the first if it is a title, or else what is blank between them"
+            )
+        return is_next
+
+    def _is_wordy(self, number: int) -> bool:
+        return not any(map(looks_like_value, self._over_values(number)))
 
     def header(self) -> int | None:
         """The row with a model's names. Otherwise the first with words over numbers, so that none is lost above it."""
@@ -206,6 +254,11 @@ def _mostly_values(column: list[list[str]]) -> bool:
 
 def _shape(cell: str) -> str:
     return re.sub(r"\d+", "9", cell.lstrip("+-"))
+
+
+def _are_cased_alike(row: list[str]) -> bool:
+    """As one writer's names are. An abbreviation such as `ID` goes with either case."""
+    return len({cell[0].isupper() for cell in row if cell and not cell.isupper()}) < 2
 
 
 def _is_header(row: list[str], below: list[list[str]], value_columns: set[int]) -> bool:

@@ -22,7 +22,7 @@ def _unescaped(text: str) -> str:
 class Zeek(LineFormat):
     def __init__(self, lines: Iterable[str]) -> None:
         super().__init__()
-        first, *header = itertools.takewhile(lambda line: line.startswith("#"), lines)
+        first, *header = (line.rstrip(" ") for line in itertools.takewhile(lambda line: line.startswith("#"), lines))
         if is_spoilt("".join(header)):
             raise InputError("its header does not decode; name the text's encoding with `encoding`")
         self._separator = _unescaped(first.removeprefix("#separator "))
@@ -41,7 +41,7 @@ class Zeek(LineFormat):
     def record(self, line: str, more: More) -> list[str] | None:
         cells = line.split(self._separator)
         if cells[0] == "#fields":
-            self._is_ours = cells[1:] == self._fields
+            self._is_ours = line.rstrip(" ").split(self._separator)[1:] == self._fields
         if not line.strip(" ") or line.startswith("#"):
             return None
         if not self._is_ours:
@@ -55,7 +55,8 @@ class Zeek(LineFormat):
         return None if is_odd else regular_cells(block, self.names, self._separator, None)
 
     def tidied(self, batch: Batch) -> Batch:
-        cells = batch.cells.select(pl.all().replace(self._blanks, None))
+        cells = batch.cells.with_columns(pl.last().str.strip_chars_end(" "))
+        cells = cells.select(pl.all().replace([*self._blanks, ""], None))
         escaped = [column for column in cells if column.str.contains("\\x", literal=True).any()]
         plain = (column.map_elements(_unescaped, pl.String) for column in escaped)
         return batch._replace(cells=cells.with_columns(*plain))
