@@ -73,3 +73,19 @@ def test_a_zeek_log_with_spaces_at_the_ends_of_its_lines(rows):
         "proto": ["tcp"] * 2 * rows,
         "bytes": [None, *map(str, range(1, rows))] * 2,
     }
+
+
+@pytest.mark.parametrize(
+    ("second", "is_row"),
+    [
+        ("(0.205),(1.043)", True),
+        ("$5,$6", True),
+        ("5%,7.5%", True),
+        ("20°,€3", True),
+        ("$000,(%)", False),
+        ("m2,°C", False),
+    ],
+)
+def test_a_number_with_a_sign_or_brackets_is_no_unit(second, is_row):
+    cells, notes = read(lines("x,y", second, *BODIES["numbers"]))
+    assert (len(cells), len(notes)) == (40 + is_row, 1 - is_row)

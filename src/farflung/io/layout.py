@@ -21,6 +21,7 @@ _UNIT = re.compile(
     r"[kcmnuµ]?(?:m[23]?|g|s|l|v|a|w|wh|j|hz|pa|bar|mol)|[cfkhnt]|deg ?[cf]?|hpa|mmhg|pp[mb]|psi|[rb]pm|mph|db|"
     r"sec|min|hrs?|days?|years?|yrs?|ft|in|lbs?|oz|pcs|count|usd|eur|gbp|chf|jpy"
 )
+_THOUSANDS = re.compile(r"\W+000\W*")  # as in $000, which is a unit, though (5) and $5 are numbers
 _TITLE = re.compile(r"(?i)(report|export|exported|generated|printed)\b")
 _NO_RESULT = re.compile(
     r"(?i)[<>≤≥].*|n\.?[dt]\.?|tb[acd]|bdl|lo[dq]|trace|pending|absent|err(or)?|invalid|refused|withheld|not \w+"
@@ -51,7 +52,7 @@ def names_columns(row: Sequence[str], expected: Iterable[str]) -> bool:
 
 def are_units(cells: Iterable[str]) -> bool:
     given = [cell for cell in cells if not _is_missing(cell)]
-    is_worded = not any(looks_like_value(cell) for cell in given if not _UNIT.fullmatch(cell))
+    is_worded = not any(looks_like_value(cell) for cell in given if not _THOUSANDS.fullmatch(cell))
     return is_worded and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in given) > len(given)
 
 
