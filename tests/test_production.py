@@ -5,6 +5,8 @@ import csv
 import json
 import os
 import re
+import signal
+import socket
 import subprocess
 import sys
 import time
@@ -92,12 +94,13 @@ def test_a_stream_takes_what_a_file_would(folder, run, tmp_path):
 
 
 @contextlib.contextmanager
-def serving(model, *options, token=""):
-    command, env = [*COMMAND, "serve", model, "--port", "0", *options], os.environ | {"FARFLUNG_TOKEN": token}
+def serving(model, *options, token="", command=COMMAND):
+    command, env = [*command, "serve", model, "--port", "0", *options], os.environ | {"FARFLUNG_TOKEN": token}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env) as process:
         try:
             address = next(match[0] for line in process.stderr if (match := re.search(r"http://127\S+", line)))
             with httpx.Client(base_url=address, trust_env=False, timeout=60) as client:
+                client.process = process
                 yield client
         finally:
             process.terminate()
@@ -195,10 +198,68 @@ def test_a_swap_under_load_drops_no_request_and_a_bad_file_is_ignored(folder, tm
             pytest.fail(f"no {text}")
 
         path.write_bytes(b"half a model")
-        load_until("farflung_model_failures [1-9]")
+        load_until("farflung_model_failures_total [1-9]")
         assert len(set(scores)) == 1
         farflung.load(folder / "lof").save(path)
-        load_until("farflung_model_switches 1")
+        load_until("farflung_model_switches_total 1")
         load_until("farflung")
         assert client.get("/model").json()["method"] == "lof"
         assert len(set(scores)) == 2
+
+
+# A service with little patience, whose model never finishes with a request of two rows.
+IMPATIENT = """
+import signal, sys, time
+from farflung.cli import main
+from farflung.model.model import Model
+from farflung.server import connections
+signal.signal(signal.SIGINT, signal.default_int_handler)
+connections.READ_SECONDS, connections.SHUTDOWN_SECONDS, judge = float(sys.argv.pop(1)), 0.2, Model.judge
+def slowly(model, cells, **options):
+    if len(cells) == 2:
+        print("stuck", file=sys.stderr, flush=True)
+        time.sleep(600)
+    return judge(model, cells, **options)
+Model.judge = slowly
+main()
+"""
+HEAD = b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
+
+
+def sent(client, data):
+    connection = socket.create_connection((client.base_url.host, client.base_url.port), timeout=60)
+    connection.sendall(data)
+    return connection
+
+
+def stuck(client):
+    body = json.dumps({"rows": [USUAL] * 2}).encode()
+    connection = sent(client, HEAD % len(body) + body)
+    assert "stuck\n" in client.process.stderr
+    return connection
+
+
+def test_a_slow_request_holds_up_no_other_and_a_stalled_one_is_ended(folder):
+    with serving(folder / "lof", command=[sys.executable, "-c", IMPATIENT, "2"]) as client, stuck(client) as slow:
+        assert client.get("/health").status_code == 200
+        assert client.post("/predict", json={"rows": [ODD]}).json()["results"][0]["outlier"]
+        second = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\nGET /hea"
+        for connection in [sent(client, start) for start in (b"", b"POST /pre", HEAD % 99 + b"{", second)]:
+            with connection, connection.makefile("rb") as replies:
+                assert b"408 Request Timeout" in replies.read()
+        assert (
+            "# TYPE farflung_model_switches_total counter"
+            in httpx.get(f"{client.base_url}/metrics", trust_env=False).text
+        )
+        client.process.terminate()
+        assert slow.recv(99).startswith(b"HTTP/1.1 503")  # not 408: it had arrived whole
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends signals")
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, -signal.SIGTERM), (signal.SIGINT, 0)])
+def test_no_request_keeps_the_service_from_ending(folder, number, status):
+    with serving(folder / "lof", command=[sys.executable, "-c", IMPATIENT, "600"]) as client:
+        with sent(client, HEAD % 99 + b"{"), stuck(client):
+            client.process.send_signal(number)
+            assert client.process.wait(60) == status
+        assert "Traceback" not in client.process.stderr.read()

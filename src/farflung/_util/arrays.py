@@ -1,15 +1,13 @@
 """The array type used throughout, and helpers for making arrays."""
 
-import contextlib
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-import psutil
 
 from farflung._util.errors import TooLargeError
+from farflung._util.memory import free_memory
 
 Array = npt.NDArray[Any]
 
@@ -31,16 +29,9 @@ def evenly_spaced(total: int, count: int) -> Array:
     return (2 * np.arange(count) + 1) * total // max(2 * count, 1)
 
 
-def _free_memory() -> int:
-    free = psutil.virtual_memory().available
-    with contextlib.suppress(OSError, ValueError):  # psutil does not see a container's limit
-        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()) - psutil.Process().memory_info().rss)
-    return max(free, 0)
-
-
 def require_memory(size: float, what: str, advice: str) -> None:
     """Refuse a job that needs `size` bytes more than the machine has free."""
-    if size > _ALWAYS_FITS and size > (free := _free_memory()):
+    if size > _ALWAYS_FITS and size > (free := free_memory()):
         raise TooLargeError(
             f"{what} would need {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. {advice}"
         )

@@ -7,6 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from farflung._util.errors import InputError, needs_extra
+from farflung._util.memory import make_do_under_ulimit
 from farflung.cli.options import Jobs
 from farflung.cli.terminal import compile_notice, say
 
@@ -35,12 +36,15 @@ def serve(
     with needs_extra("serve"):
         import uvicorn
 
+        from farflung.server import connections
         from farflung.server.app import is_loopback, make_app
         from farflung.server.live_model import LiveModel
+        from farflung.server.relay import Relay
 
     token = os.environ.get("FARFLUNG_TOKEN", "").strip() or None
     if token is None and not is_loopback(host):
         raise InputError(f"listening on {host!r} needs a bearer token: set FARFLUNG_TOKEN")
+    make_do_under_ulimit()
     with compile_notice():
         live = LiveModel(model, jobs, say)
     try:
@@ -49,7 +53,17 @@ def serve(
         raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a short reply waits 40 ms
     live.follow()
-    config = uvicorn.Config(make_app(live, token, show_neighbors), log_level="warning", access_log=False)
-    say(f"Serving {model} at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-    with contextlib.suppress(KeyboardInterrupt):
-        uvicorn.Server(config).run([listener])
+    relay = Relay()
+    config = uvicorn.Config(
+        make_app(live, relay, token, show_neighbors),
+        http=connections.TimedConnection,
+        ws="none",
+        timeout_graceful_shutdown=connections.SHUTDOWN_SECONDS,
+        log_level="warning",
+        access_log=False,
+    )
+    server = uvicorn.Server(config)
+    with contextlib.suppress(KeyboardInterrupt), server.capture_signals():
+        say(f"Serving {model} at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+        relay.run(server.serve([listener]))
+    os._exit(0)  # Python would wait for a request that is still being scored, though its client has been told

@@ -1,5 +1,6 @@
 """The routes, their limits, and who may call them."""
 
+import asyncio
 import ipaddress
 import secrets
 import time
@@ -11,7 +12,6 @@ import pydantic_core
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.openapi.utils import get_openapi
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from farflung._util.errors import InputError
@@ -19,13 +19,13 @@ from farflung.io.records import Needed
 from farflung.model.model import Model, Verdicts
 from farflung.server.live_model import LiveModel
 from farflung.server.metrics import Metrics
+from farflung.server.relay import Relay
 from farflung.server.schema import predict_operation
 
 MOST_BYTES = 32 << 20
 MOST_ROWS = 50_000
 
-# The body's bytes times the model's cells, up to which handing over to a thread would take longer than the work.
-_QUICK_WORK = 1 << 26
+_SMALL_BODY = 1 << 15
 
 
 def is_loopback(host: str) -> bool:
@@ -71,7 +71,7 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-def make_app(live: LiveModel, token: str | None, show_neighbors: bool) -> FastAPI:
+def make_app(live: LiveModel, relay: Relay, token: str | None, show_neighbors: bool) -> FastAPI:
     app, metrics = FastAPI(openapi_url=None), Metrics(live)
 
     def admit(request: Request) -> None:
@@ -92,12 +92,13 @@ def make_app(live: LiveModel, token: str | None, show_neighbors: bool) -> FastAP
             admit(request)
             try:
                 body = await _body(request)
-                if len(body) * model.rows.size < _QUICK_WORK:
-                    answer, verdicts = _answer(model, body, show_neighbors)
-                else:
-                    answer, verdicts = await run_in_threadpool(_answer, model, body, show_neighbors)
+                answer, verdicts = await relay.do(lambda: _answer(model, body, show_neighbors), len(body) < _SMALL_BODY)
             except (InputError, ClientDisconnect) as error:
                 raise HTTPException(422, str(error)) from None
+            except MemoryError:
+                raise HTTPException(503, "the service is out of memory; send fewer rows at once") from None
+            except asyncio.CancelledError:
+                raise HTTPException(503, "the service is shutting down") from None
         except HTTPException as refusal:
             metrics.refused.labels(refusal.status_code).inc()
             raise

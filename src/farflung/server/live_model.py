@@ -38,7 +38,7 @@ class LiveModel:
                     self.model = load_model(self.path, n_jobs=self.n_jobs)
                 except Exception as error:  # whatever is wrong with the new file, the service goes on
                     self.failures += 1
-                    self.log(f"Keeping the old model: {error}")
+                    self.log(f"Keeping the old model: {'out of memory. ' * isinstance(error, MemoryError)}{error}")
                 else:
                     self.switches += 1
                     self.log(f"Switched to the new {self.path}.")

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from farflung.encoding.profile import Tally
@@ -54,6 +54,15 @@ class RecentDrift(Collector):
         yield GaugeMetricFamily("farflung_drift_rows", "Recent rows that were checked.", tally.rows if tally else 0)
 
 
+class ModelChanges(Collector):
+    def __init__(self, live: LiveModel) -> None:
+        self._live = live
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        yield CounterMetricFamily("farflung_model_switches", "New model files taken up.", self._live.switches)
+        yield CounterMetricFamily("farflung_model_failures", "New model files refused.", self._live.failures)
+
+
 class Metrics:
     def __init__(self, live: LiveModel) -> None:
         self.registry = registry = CollectorRegistry()
@@ -66,11 +75,10 @@ class Metrics:
         self._recent_rows = self._recent_outliers = 0.0
         self._drift = RecentDrift(live)
         registry.register(self._drift)
+        registry.register(ModelChanges(live))
         for name, text, value in (
             ("alarm_rate", f"The share flagged of about the last {_RECENT_ROWS:,} rows.", self._alarm_rate),
             ("expected_alarm_rate", "The share that the model should flag.", lambda: live.model.expected_alarm_rate),
-            ("model_switches", "New model files taken up.", lambda: live.switches),
-            ("model_failures", "New model files refused.", lambda: live.failures),
         ):
             Gauge(f"farflung_{name}", text, registry=registry).set_function(value)
 

@@ -39,7 +39,9 @@ def predict_operation(plan: Plan, most_rows: int) -> dict[str, Any]:
         "responses": {
             "200": {"description": "A result for each row.", **_json(_object({"results": results}, ["results"]))},
             "401": {"description": "The bearer token is missing or wrong.", **refusal},
+            "408": {"description": "The request took too long to arrive.", **refusal},
             "413": {"description": "The body is too large, or has too many rows.", **refusal},
             "422": {"description": "The body or one of its rows cannot be used.", **refusal},
+            "503": {"description": "The service is shutting down, or out of memory.", **refusal},
         },
     }
