@@ -5,32 +5,65 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from farflung._util.errors import InputError
 
 PathLike = str | os.PathLike[str]
+Made = TypeVar("Made")
 
-_unfinished: set[Path] = set()
+_MOST_SWEEPS = 3
+_unfinished: list[Callable[[], object]] = []
+_making = threading.RLock()
+
+if hasattr(os, "register_at_fork"):  # or a child might inherit it locked
+    os.register_at_fork(before=_making.acquire, after_in_parent=_making.release, after_in_child=_making.release)
 
 
 def discard_unfinished() -> None:
-    """Remove the temporary files of all writes in progress, before the process is cut short."""
-    for temporary in list(_unfinished):
-        if temporary.is_dir():
-            shutil.rmtree(temporary, ignore_errors=True)
-        else:
-            temporary.unlink(missing_ok=True)
+    """Undo all work in progress, the latest first, before the process is cut short. No other thread starts more."""
+    _making.acquire()
+    for discard in _unfinished[::-1]:
+        discard()
 
 
 @contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """A private folder that goes away afterwards, even at Ctrl-C."""
-    with tempfile.TemporaryDirectory(prefix="farflung-") as folder:
-        _unfinished.add(Path(folder))
-        yield Path(folder)
+def if_cut_short(discard: Callable[[], object]) -> Iterator[None]:
+    _unfinished.append(discard)
+    try:
+        yield
+    finally:
+        _unfinished.remove(discard)
+
+
+@contextlib.contextmanager
+def _temporary(make: Callable[[], Made], remove: Callable[[Made], None]) -> Iterator[Made]:
+    with contextlib.ExitStack() as stack:
+        with _making:
+            made = make()
+            stack.enter_context(if_cut_short(lambda: remove(made)))
+            stack.callback(remove, made)
+        yield made
+
+
+def _remove_folder(folder: Path) -> None:
+    for _ in range(_MOST_SWEEPS):  # a thread may still be writing into it
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _remove_file(stream: BinaryIO) -> None:
+    with contextlib.suppress(OSError):
+        stream.close()  # Windows removes no open file
+    with contextlib.suppress(OSError):
+        os.unlink(stream.name)
+
+
+def scratch_folder() -> contextlib.AbstractContextManager[Path]:
+    """A private folder that goes away afterwards, even if the command is stopped."""
+    return _temporary(lambda: Path(tempfile.mkdtemp(prefix="farflung-")), _remove_folder)
 
 
 @contextlib.contextmanager
@@ -42,23 +75,19 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         return
     target = Path(path).resolve()
     temporary = target.with_name(f".{target.name[:64]}.{secrets.token_hex(4)}.tmp")
-    _unfinished.add(temporary)
     try:
-        with open(temporary, "x+b") as stream:
+        with _temporary(lambda: open(temporary, "x+b"), _remove_file) as stream:
             if target.exists():
                 shutil.copymode(target, temporary)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        os.replace(temporary, target)
+            stream.close()
+            os.replace(temporary, target)
     except OSError as error:
         if error.errno is None or error.filename not in (None, str(temporary)):
             raise
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
-        _unfinished.discard(temporary)
 
 
 def refuse_overwriting(outputs: list[PathLike | None], *inputs: PathLike) -> None:
@@ -69,6 +98,7 @@ def refuse_overwriting(outputs: list[PathLike | None], *inputs: PathLike) -> Non
     for output in written:
         if output.is_dir() or not output.resolve().parent.is_dir():
             raise InputError(f"{output}: {'it is a folder' if output.is_dir() else 'its folder does not exist'}")
-        sources = ("/dev/stdin" if str(source) == "-" else source for source in inputs)
-        if output.is_file() and any(os.path.exists(source) and output.samefile(source) for source in sources):
+        sources = (0 if str(source) == "-" else source for source in inputs)  # 0 is standard input
+        found = (os.stat(source) for source in sources if os.path.exists(source))
+        if output.is_file() and any(os.path.samestat(output.stat(), status) for status in found):
             raise InputError(f"{output} is an input, and will not be overwritten; choose another name")

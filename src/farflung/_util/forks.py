@@ -9,6 +9,10 @@ from farflung._util.errors import InputError
 _had_threads = _lost_threads = False
 
 
+class ForkedError(InputError):
+    """The fault is the process's, and not that of any file."""
+
+
 def _before() -> None:
     global _had_threads
     _had_threads = "polars" in sys.modules and _has_threads()
@@ -40,7 +44,7 @@ if hasattr(os, "register_at_fork"):
 
 def require_threads() -> None:
     if _lost_threads:
-        raise InputError(
+        raise ForkedError(
             "this needs polars, which would hang in a process that was forked after polars had been used. "
             'Start workers with multiprocessing\'s "spawn" or "forkserver", or fit or load the model in each worker '
             "after the fork (for gunicorn, without preload_app)"

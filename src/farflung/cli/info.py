@@ -1,6 +1,7 @@
 from pathlib import Path
 
 from farflung._util.safe_text import harmless
+from farflung.cli.output import printing
 from farflung.model.file import load_model
 
 
@@ -19,4 +20,5 @@ def info(model: Path, /) -> None:
     width = max(map(len, description))
     for name, value in description.items():
         text = ", ".join(value) if isinstance(value, list) else f"{value:.6g}" if isinstance(value, float) else value
-        print(harmless(f"{name.replace('_', ' '):{width}}  {text}"))
+        with printing():
+            print(harmless(f"{name.replace('_', ' '):{width}}  {text}"))

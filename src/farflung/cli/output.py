@@ -1,7 +1,10 @@
 """Results: a readable table on a terminal, CSV in a pipe, or a file."""
 
+import contextlib
+import errno
+import io
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import polars as pl
@@ -17,6 +20,18 @@ from farflung.io.write import csv_bytes, write_table
 from farflung.model.reasons import Explained, Reason
 
 _MOST_SHOWN = 1000
+
+
+@contextlib.contextmanager
+def printing() -> Iterator[None]:
+    """Around writes to standard output, whose encoding may lack a character, and whose reader may have left."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors != "backslashreplace":
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        raise (BrokenPipeError() if error.errno == errno.EINVAL else error) from None  # as Windows says it
 
 
 def _cell(value: object) -> Text:
@@ -35,7 +50,8 @@ def _show(batches: Iterable[Explained], on_screen: list[str] | None) -> None:
         for place, row in enumerate(shown.iter_rows(named=True)):
             table.add_row(*map(_cell, (row | {"why": reasons[place]} if place in reasons else row).values()))
         rows += len(batch)
-    Console().print(table)
+    with printing():
+        Console().print(table)
     if rows > _MOST_SHOWN:
         say(f"{rows - _MOST_SHOWN:,} more rows are not shown; write them all with -o.")
 
@@ -55,5 +71,6 @@ def emit(
                     pl.col(pl.String).map_elements(harmless, pl.String)
                 )
                 batch.columns = list(map(harmless, batch.columns))
-            sys.stdout.buffer.write(csv_bytes(batch, header=number == 0))
-            sys.stdout.buffer.flush()
+            text = csv_bytes(batch, header=number == 0)
+            with printing():
+                sys.stdout.buffer.write(text)

@@ -10,6 +10,7 @@ from farflung._util.errors import InputError
 from farflung.api.sources import spread
 from farflung.cli.options import Cluster, Count, Data, FileOptions, Jobs, MaxPer, Output, Report, check_outputs
 from farflung.cli.output import emit
+from farflung.cli.stopping import StoppablePipe
 from farflung.cli.stream import Stream
 from farflung.cli.terminal import about, command_line, long_running, say
 from farflung.io.places import live_batches, title_of
@@ -62,7 +63,8 @@ def predict(
                 yield from map(Scored.read_with, scored, files.traits)
 
     def scored() -> Iterator[Scored]:
-        for batch in from_files(given) if isinstance(given, str | bytes) else stream.results(given):
+        found = from_files(given) if isinstance(given, str | bytes) else stream.results(given)
+        for batch in pipe.until_stopped(found) if pipe and is_stream else found:
             yield review.add(batch)
             if not is_stream:
                 advance(0, 1)
@@ -75,8 +77,11 @@ def predict(
                 yield table
 
     on_screen: list[str] = []
+    is_piped = data == "-" and not cluster
+    # Results that go to standard output as they come have nothing to lose, and need no second thread.
+    pipe = StoppablePipe(sys.stdin.fileno()) if is_piped and (output or top or report) else None
     with about(data):
-        given = live_batches(sys.stdin.buffer, file.reading(plan)) if data == "-" and not cluster else data
+        given = live_batches(pipe or sys.stdin.buffer, file.reading(plan)) if is_piped else data
     is_stream = not isinstance(given, str | bytes)
     with progress.step("Scoring") as advance, contextlib.ExitStack() as stack:
         notes = stack.enter_context(noted()) if report else []  # an endless stream would have ever more

@@ -1,9 +1,9 @@
 """The commands' work on files that the workers read for themselves."""
 
 import contextlib
-import logging
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,13 @@ import numpy as np
 import polars as pl
 from dask.delayed import Delayed, delayed
 from distributed import Client, KilledWorker
+from distributed.comm import CommClosedError
 
 from farflung._util.arrays import Array, evenly_spaced
 from farflung._util.checks import noted, warn
 from farflung._util.errors import InputError
-from farflung._util.files import scratch_folder
 from farflung.cluster import pieces
+from farflung.cluster.connection import local_cluster, remote_cluster
 from farflung.cluster.partitions import NumberedRows, Part
 from farflung.cluster.solving import fit_partitioned
 from farflung.cluster.table import PartitionedTable, radii_within, require_distributable, scores_from
@@ -34,7 +35,6 @@ from farflung.jobs.prepare import prepare
 from farflung.jobs.thinning import listed_of
 from farflung.methods.base import Method, TopOutliers
 from farflung.model.model import Model
-from farflung.search import thread_count
 
 _SCORED_SAMPLE = 1000
 
@@ -42,25 +42,13 @@ _SCORED_SAMPLE = 1000
 @contextlib.contextmanager
 def connected(address: str, n_jobs: int | None) -> Iterator[Path | None]:
     """Make a cluster the current one. For a local one, yield a folder that its workers can see."""
-    with contextlib.ExitStack() as stack:
-        try:
-            if address != "local":
-                stack.enter_context(Client(address, timeout=10))
-                yield None
-                return
-            stack.enter_context(
-                dask.config.set({"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []})
-            )
-            options = {
-                "threads_per_worker": 1,
-                "dashboard_address": "127.0.0.1:0",
-                "scheduler_kwargs": {"dashboard": False},
-                "silence_logs": logging.CRITICAL,
-            }
-            stack.enter_context(Client(n_workers=thread_count(n_jobs), host="127.0.0.1", **options))
-            yield stack.enter_context(scratch_folder())
-        except KilledWorker:
-            raise InputError("a worker died again and again, most likely out of memory; use smaller files") from None
+    try:
+        with local_cluster(n_jobs) if address == "local" else remote_cluster(address) as made:
+            yield made if isinstance(made, Path) else None
+    except KilledWorker:
+        raise InputError("a worker died again and again, most likely out of memory; use smaller files") from None
+    except (CommClosedError, CancelledError):
+        raise InputError("the connection to the Dask scheduler was lost") from None
 
 
 def _sent(piece: batch.Part) -> Delayed:

@@ -3,11 +3,13 @@
 docs/model-file.md describes the format.
 """
 
+import contextlib
 import dataclasses
 import hashlib
 import json
 import os
 import zipfile
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -17,6 +19,7 @@ from farflung._util.arrays import Array
 from farflung._util.checks import as_numbers, check_count
 from farflung._util.errors import InputError, ModelFileError
 from farflung._util.files import PathLike, replacing
+from farflung._util.forks import ForkedError
 from farflung._util.sparse import SparseRows
 from farflung.encoding.plan import Plan
 from farflung.encoding.profile import Profile
@@ -24,7 +27,7 @@ from farflung.methods.base import Learned
 from farflung.methods.cut import Cut
 from farflung.model.migrations import migrate, saved_method, saved_name
 from farflung.model.model import Model
-from farflung.search import MetricLike
+from farflung.search import MetricLike, thread_count
 
 FORMAT_VERSION = 2
 
@@ -32,6 +35,11 @@ _SEAL = b"farflung sha256 "
 _DIGEST_LENGTH = 64
 _ZIP_START = b"PK\x03\x04"
 _HEADER = "farflung"
+_ENCRYPTED = 1
+_FROM_WRONG_VALUES = (
+    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, AssertionError, RecursionError),
+    *(NotImplementedError, zipfile.BadZipFile, pl.exceptions.PolarsError),
+)
 
 
 def save_model(model: Model, path: PathLike) -> None:
@@ -102,6 +110,8 @@ def load_model(
     path: PathLike, metric: MetricLike | None = None, n_jobs: int | None = None, ready: bool = True
 ) -> Model:
     """If `ready`, the model is also tried on a row, so that a fault in it shows now and not in use."""
+    if n_jobs is not None:
+        thread_count(n_jobs)  # a wrong one is the caller's
     with open(path, "rb") as stream:
         start = stream.read(30 + len(_HEADER))
         if start != _ZIP_START + start[4:30] + _HEADER.encode():
@@ -109,32 +119,48 @@ def load_model(
         if _digest(stream) != stream.read():
             raise ModelFileError(f"{path} is damaged: it was truncated or altered after it was saved")
         stream.seek(0)
-        try:
-            with np.load(stream, allow_pickle=False) as archive:
-                if any(member.compress_type for member in archive.zip.infolist()):
-                    raise ValueError("it is compressed")
-                header = json.loads(archive[_HEADER].tobytes())
-                if header["format_version"] > FORMAT_VERSION:
-                    raise ModelFileError(
-                        f"{path} has format version {header['format_version']}, from a newer farflung. "
-                        f"This one reads up to version {FORMAT_VERSION}; upgrade it."
-                    )
-                arrays = dict(archive)
-                migrate(header, arrays, FORMAT_VERSION)
-                if header["options"]["metric"] is None and not callable(metric):
-                    raise ModelFileError(
-                        f"{path} was fitted with a metric function, which a model file cannot hold. "
-                        "Load it in Python with farflung.load(path, metric=that_function)."
-                    )
-                header["options"] |= {"metric": header["options"]["metric"] or metric, "n_jobs": n_jobs}
-                model = _assemble(header, arrays)
-            if ready:
-                model.warm_up()
-            return model
-        except ModelFileError:
-            raise
-        except Exception as error:  # whatever is wrong inside a well-sealed file, it was not written by farflung
-            raise ModelFileError(f"{path} is not a valid farflung model: {error!r}") from None
+        with _blaming(path):
+            header, arrays = _read(stream, path, metric)
+            header["options"]["n_jobs"] = n_jobs
+            model = _assemble(header, arrays)
+    if ready:
+        with contextlib.nullcontext() if callable(model.method.metric) else _blaming(path):  # or it may be the function
+            model.warm_up()
+    return model
+
+
+@contextlib.contextmanager
+def _blaming(path: PathLike) -> Iterator[None]:
+    """For what wrong values cause. A lack of memory or threads, or a broken installation, is not the file's fault."""
+    try:
+        yield
+    except (ModelFileError, MemoryError, ForkedError):
+        raise
+    except _FROM_WRONG_VALUES as error:
+        raise ModelFileError(f"{path} is not a valid farflung model: {error!r}") from None
+
+
+def _read(stream: BinaryIO, path: PathLike, metric: MetricLike | None) -> tuple[dict[str, Any], dict[str, Array]]:
+    """In the current format version."""
+    with np.load(stream, allow_pickle=False) as archive:
+        if any(member.compress_type or member.flag_bits & _ENCRYPTED for member in archive.zip.infolist()):
+            raise ValueError("it is compressed or encrypted")
+        header = json.loads(archive[_HEADER].tobytes())
+        if header["format_version"] > FORMAT_VERSION:
+            raise ModelFileError(
+                f"{path} has format version {header['format_version']}, from a newer farflung. "
+                f"This one reads up to version {FORMAT_VERSION}; upgrade it."
+            )
+        arrays = dict(archive)
+    migrate(header, arrays, FORMAT_VERSION)
+    options = header["options"]
+    if options["metric"] is None and not callable(metric):
+        raise ModelFileError(
+            f"{path} was fitted with a metric function, which a model file cannot hold. "
+            "Load it in Python with farflung.load(path, metric=that_function)."
+        )
+    options["metric"] = options["metric"] or metric
+    return header, arrays
 
 
 def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
