@@ -441,7 +441,12 @@ def estimator_of(model: Model, method: Method, choices: Choices) -> Detector:
     return ESTIMATORS[method.name](**vars(method), **choices.given())._adopt(model)
 
 
-def load(path: PathLike, *, metric: MetricLike | None = None, n_jobs: int | None = None) -> Detector:
-    """Open a saved model. One that was fitted with a metric function needs that function again, as `metric`."""
-    model = load_model(path, metric, n_jobs)
+def load(
+    path: PathLike, *, metric: MetricLike | None = None, n_jobs: int | None = None, device: str | None = None
+) -> Detector:
+    """Open a saved model. One that was fitted with a metric function needs that function again, as `metric`.
+
+    `n_jobs` and `device` are as in `Detector`. They are not saved, so any model opens on any machine.
+    """
+    model = load_model(path, metric, n_jobs, device=device)
     return estimator_of(model, model.method, model.plan.choices() if model.plan else Choices())

@@ -8,7 +8,7 @@ from farflung._util import progress
 from farflung._util.checks import noted
 from farflung._util.errors import InputError
 from farflung.api.sources import spread
-from farflung.cli.options import Cluster, Count, Data, FileOptions, Jobs, MaxPer, Output, Report, check_outputs
+from farflung.cli.options import Cluster, Count, Data, Device, FileOptions, Jobs, MaxPer, Output, Report, check_outputs
 from farflung.cli.output import emit
 from farflung.cli.stopping import StoppablePipe
 from farflung.cli.stream import Stream
@@ -34,6 +34,7 @@ def predict(
     max_per: MaxPer = None,
     cluster: Cluster = None,
     jobs: Jobs = None,
+    device: Device = None,
     file: FileOptions | None = None,
 ) -> None:
     """
@@ -47,7 +48,7 @@ def predict(
         Write only this many rows, the highest first.
     """
     check_outputs(output, report, data, model)
-    file, fitted = file or FileOptions(), load_model(model, n_jobs=1 if cluster else jobs)
+    file, fitted = file or FileOptions(), load_model(model, n_jobs=1 if cluster else jobs, device=device)
     results, totals = Results(fitted, only_outliers, top, max_per, report is not None), Totals(fitted)
     review = Review(results)
     plan, stream = fitted.table_plan, Stream(results, file.spelling)

@@ -8,7 +8,7 @@ from cyclopts import Parameter, validators
 
 from farflung._util.errors import InputError, needs_extra
 from farflung._util.memory import make_do_under_ulimit
-from farflung.cli.options import Jobs
+from farflung.cli.options import Device, Jobs
 from farflung.cli.terminal import compile_notice, say
 
 
@@ -20,6 +20,7 @@ def serve(
     host: str = "127.0.0.1",
     show_neighbors: bool = False,
     jobs: Jobs = None,
+    device: Device = None,
 ) -> None:
     """
     Parameters
@@ -46,7 +47,7 @@ def serve(
         raise InputError(f"listening on {host!r} needs a bearer token: set FARFLUNG_TOKEN")
     make_do_under_ulimit()
     with compile_notice():
-        live = LiveModel(model, jobs, say)
+        live = LiveModel(model, jobs, say, device)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:

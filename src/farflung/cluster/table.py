@@ -18,12 +18,15 @@ from farflung.cluster.recipes import Applier, applier_of, fusing_appliers
 from farflung.methods.base import Method
 from farflung.methods.knn import KNN
 from farflung.search import KnnScore, Metric
+from farflung.search.gpu import uses_torch
 from farflung.search.tolerances import FLOAT64_ROUNDINGS
 
 _MERGED_AT_ONCE = 8
 
 
 def require_distributable(method: Method) -> KNN:
+    if uses_torch(method.device):
+        raise InputError("`device` searches on one machine, and this table is on a cluster; leave one of them out")
     if not isinstance(method, KNN) or getattr(method, "kind", None) == "minimal" or method.is_automatic:
         raise InputError(
             "a cluster can list the top rows by knn, and fit a plain or robust solving set with a fixed cut. "

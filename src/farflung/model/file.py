@@ -47,6 +47,7 @@ def save_model(model: Model, path: PathLike) -> None:
     options = {field.name: getattr(model.method, field.name) for field in dataclasses.fields(model.method)}
     options["metric"] = None if callable(model.method.metric) else model.method.metric
     options["n_jobs"] = None  # it belongs to the machine, not to the model
+    del options["device"]  # and so does this
     if isinstance(options.get("random_state"), np.random.RandomState | np.random.Generator):
         options["random_state"] = None
     header = {
@@ -107,7 +108,11 @@ def _digest(stream: BinaryIO) -> bytes:
 
 
 def load_model(
-    path: PathLike, metric: MetricLike | None = None, n_jobs: int | None = None, ready: bool = True
+    path: PathLike,
+    metric: MetricLike | None = None,
+    n_jobs: int | None = None,
+    ready: bool = True,
+    device: str | None = None,
 ) -> Model:
     """If `ready`, the model is also tried on a row, so that a fault in it shows now and not in use."""
     if n_jobs is not None:
@@ -123,6 +128,9 @@ def load_model(
             header, arrays = _read(stream, path, metric)
             header["options"]["n_jobs"] = n_jobs
             model = _assemble(header, arrays)
+    model.method = dataclasses.replace(model.method, device=device)
+    if ready and device is not None:
+        _ = model.index  # a device that does not suit the model is not the file's fault
     if ready:
         with contextlib.nullcontext() if callable(model.method.metric) else _blaming(path):  # or it may be the function
             model.warm_up()

@@ -13,11 +13,11 @@ _SECONDS_BETWEEN_LOOKS = 0.25
 class LiveModel:
     """`model` is always loaded and warm. A request takes it once, so a switch never shows in the middle of one."""
 
-    def __init__(self, path: Path, n_jobs: int | None, log: Callable[[str], None]) -> None:
-        self.path, self.n_jobs, self.log = path, n_jobs, log
+    def __init__(self, path: Path, n_jobs: int | None, log: Callable[[str], None], device: str | None = None) -> None:
+        self.path, self.n_jobs, self.log, self.device = path, n_jobs, log, device
         self.switches = self.failures = 0
         self._seen = self._fingerprint()
-        self.model = load_model(self.path, n_jobs=self.n_jobs)
+        self.model = load_model(self.path, n_jobs=self.n_jobs, device=self.device)
 
     def _fingerprint(self) -> tuple[int, ...]:
         try:
@@ -35,7 +35,7 @@ class LiveModel:
             if (fingerprint := self._fingerprint()) != self._seen:
                 self._seen = fingerprint
                 try:
-                    self.model = load_model(self.path, n_jobs=self.n_jobs)
+                    self.model = load_model(self.path, n_jobs=self.n_jobs, device=self.device)
                 except Exception as error:  # whatever is wrong with the new file, the service goes on
                     self.failures += 1
                     self.log(f"Keeping the old model: {'out of memory. ' * isinstance(error, MemoryError)}{error}")
