@@ -6,8 +6,12 @@ import sys
 import pytest
 from hypothesis import settings
 
+from farflung.search import use_kernels
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+use_kernels()  # or the small tables here would not test them; test_routes.py has the other route
 
 
 class Run:

@@ -54,7 +54,7 @@ def test_the_fallback_for_an_unwritable_cache_is_never_stale(tmp_path):
 def test_forbidding_compilation_gets_a_clear_message(run, tmp_path):
     np.save(tmp_path / "data.npy", table := np.random.default_rng(0).normal(size=(100, 2)))
     farflung.fit(table).save(tmp_path / "model")
-    for arguments in (["detect", "data.npy"], ["compile"]):
+    for arguments in (["detect", "data.npy"], ["predict", "model", "data.npy"], ["compile"]):
         failed = run(*arguments, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
         assert failed.status == 1
         assert "error: this job needs compiled code, and NUMBA_DISABLE_JIT" in failed.err

@@ -58,6 +58,11 @@ class _Lazy:
         return self.compiled(*arguments)
 
 
+class _Inline(_Lazy):
+    def __call__(self, *arguments: Any) -> Any:
+        return self.py_func(*arguments)  # for a kernel that runs as Python
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep it on disk if any folder is writable."""
     return cast(Function, _Lazy(function, "kernel"))
@@ -65,7 +70,7 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Compile a function that only kernels call, into its callers."""
-    return cast(Function, _Lazy(function, "inline"))
+    return cast(Function, _Inline(function, "inline"))
 
 
 def intrinsic(function: Callable[..., Any] | None = None, **options: Any) -> Any:

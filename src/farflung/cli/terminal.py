@@ -2,13 +2,11 @@
 
 import contextlib
 import functools
-import os
 import shlex
 import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NoReturn, ParamSpec
 
@@ -17,10 +15,10 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from farflung._util import progress
 from farflung._util.errors import FarflungWarning, InputError, ModelFileError, RowError
-from farflung._util.files import discard_unfinished
 from farflung._util.jit import when_compiling
 from farflung._util.safe_text import harmless, without_password
 from farflung.cli.flags import with_flags
+from farflung.cli.stopping import run_until_stopped
 
 Arguments = ParamSpec("Arguments")
 
@@ -116,15 +114,6 @@ def long_running(command: Callable[Arguments, None]) -> Callable[Arguments, None
 
     @functools.wraps(command)
     def wait(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
-        try:
-            running = ThreadPoolExecutor(1).submit(run, *args, **kwargs)
-            while not running.done():
-                with contextlib.suppress(TimeoutError):  # another thread may have received the signal
-                    running.exception(timeout=0.1)
-            running.result()
-        except KeyboardInterrupt:
-            discard_unfinished()
-            os.write(2, b"\n\x1b[?25hInterrupted.\n" if os.isatty(2) else b"Interrupted.\n")
-            os._exit(130)
+        run_until_stopped(lambda: run(*args, **kwargs))
 
     return wait

@@ -145,7 +145,8 @@ def evaluate_source(
         warn(f"k is lowered to {len(rows) - 1} where it is too large for {len(rows)} rows")
     ks = sorted({min(int(k), len(rows) - 1) for k in ks})
 
-    search = KNN(**{name: options[name] for name in options.keys() & {"metric", "metric_params", "p", "n_jobs"}})
+    shared = {"metric", "metric_params", "p", "n_jobs", "device"}
+    search = KNN(**{name: options[name] for name in options.keys() & shared})
     results, curves = [], {}
     with progress.step("Evaluating") as report:
         for name, k, scores in _scores(search.index(rows), methods, ks, int(truth.sum())):

@@ -22,7 +22,8 @@ from farflung.methods.cut import Cut
 from farflung.model.drift import Drift, drifts
 from farflung.model.reasons import NAMED_NEIGHBORS, Reason, explain, row_names
 from farflung.model.sparse_reasons import explain_sparse
-from farflung.search import FromTable, KnnScore, Metric, Searcher, build_index, thread_count
+from farflung.search import FromTable, KnnScore, Metric, Searcher, thread_count, use_kernels
+from farflung.search.route import is_compiled
 
 
 class Verdicts(NamedTuple):
@@ -95,7 +96,7 @@ class Model:
 
     @cached_property
     def index(self) -> Searcher:
-        return build_index(self.rows, self.metric, self._threads)
+        return self.method.index(self.rows, self.metric)
 
     @cached_property
     def _scorer(self) -> Scorer:
@@ -213,6 +214,8 @@ class Model:
 
     def warm_up(self) -> None:
         """Build the index and load the kernels, so that the first real row is answered as quickly as any."""
+        if is_compiled():  # or else a few rows are not worth the wait
+            use_kernels()
         if self.metric.is_precomputed or isinstance(self.rows, SparseRows):  # no cells are made for so many columns
             self.index.knn_scores(FromTable(self.rows[:1]), KnnScore(1))
             return
@@ -234,7 +237,7 @@ class Model:
 
     def description(self) -> dict[str, Any]:
         """What the model is, without any training row."""
-        hidden = ("n_neighbors", "n_outliers", "contamination", "metric_params", "n_jobs")
+        hidden = ("n_neighbors", "n_outliers", "contamination", "metric_params", "n_jobs", "device")
         options = {name: value for name, value in vars(self.method).items() if name not in hidden and value is not None}
         return {
             "method": self.method.name,

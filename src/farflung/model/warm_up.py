@@ -1,9 +1,12 @@
 """Compiling every kernel at once, so that no later run has to."""
 
+import contextlib
+
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from farflung._util.errors import InputError
 from farflung.encoding.choices import Choices
 from farflung.encoding.features import space_for
 from farflung.encoding.plan import Plan
@@ -12,9 +15,11 @@ from farflung.methods.knn import KNN
 from farflung.methods.local.ddpos import DDPOS
 from farflung.methods.solving import SolvingSet
 from farflung.model.model import Model
+from farflung.search import use_kernels
 
 
 def warm_up() -> None:
+    use_kernels()
     # Related columns and groups, so that every kernel of the learned space runs.
     related = pl.DataFrame(dict.fromkeys("ab", np.sin(np.arange(200))) | {"group": np.arange(200) % 2})
     plan = Plan.make(related, Choices(by="group"))
@@ -28,3 +33,6 @@ def warm_up() -> None:
     Model.fit(METHODS["rdos"](metric="cosine"), csr_array(rows[:200]))
     for method in (SolvingSet(kind="minimal"), DDPOS(scope="all"), *(method() for method in METHODS.values())):
         Model.fit(method, rows[:200]).scores(rows[200:210])
+    with contextlib.suppress(InputError):  # without PyTorch, there is no search on a GPU to compile for
+        Model.fit(METHODS["inflo"](device="torch:cpu"), rows[:200]).scores(rows[200:210])
+        Model.fit(SolvingSet(device="torch:cpu"), rows[:200])

@@ -14,10 +14,12 @@ from farflung.search.neighborhoods import Neighborhoods
 from farflung.search.pairs import measure_edges, members_of
 from farflung.search.precomputed import ListSearcher, MatrixSearcher
 from farflung.search.queries import AtPositions, FromTable, KnnScore, Queries
+from farflung.search.route import use_kernels
 from farflung.search.row_lists import row_lists
 from farflung.search.searcher import Searcher
 from farflung.search.sparse import SparseSearcher
 from farflung.search.tolerances import TIE
+from farflung.search.uncompiled import UncompiledSearcher, index_with_tree, suits
 
 __all__ = [
     "TIE",
@@ -44,11 +46,15 @@ __all__ = [
     "row_lists",
     "thread_count",
     "unsigned",
+    "use_kernels",
 ]
 
 
 def build_index(rows: Array, metric: Metric, threads: int) -> Searcher:
     """Index sparse rows or a C-ordered table of finite floats, with the searcher that suits the metric."""
+    if metric.code is not None and not isinstance(rows, SparseRows):
+        return (UncompiledSearcher if suits(rows, metric) else index_with_tree)(rows, metric, threads)
+    use_kernels()
     if metric.is_precomputed:
         return (ListSearcher if isinstance(rows, SparseRows) else MatrixSearcher)(rows, metric, threads)
     if isinstance(rows, SparseRows):
@@ -57,8 +63,4 @@ def build_index(rows: Array, metric: Metric, threads: int) -> Searcher:
         from farflung.search.mapped import MappedSearcher
 
         return MappedSearcher(rows, metric, threads)
-    if metric.code is None:
-        return BruteSearcher(rows, metric, threads)
-    from farflung.search.tree.searcher import TreeSearcher
-
-    return TreeSearcher(rows, metric, threads)
+    return BruteSearcher(rows, metric, threads)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array, evenly_spaced, ranges, require_memory
-from farflung._util.jit import inline, kernel
+from farflung._util.jit import inline
 from farflung._util.threads import in_chunks
 from farflung.search.kernels.simd import unsigned
 from farflung.search.queries import EVERY_ROW
+from farflung.search.route import light_kernel
 from farflung.search.tolerances import TIE
 
 _BY_EDGE = np.empty(0, np.int32)
@@ -148,7 +149,7 @@ def add_nearest(
     return last if kth else added, entry
 
 
-@kernel
+@light_kernel
 def _add_nearest_of_each(
     offsets: Array,
     distances: Array,
@@ -171,7 +172,7 @@ def add_exactly(high: float, low: float, value: float) -> tuple[float, float]:
     return added, low + ((high - (added - taken)) + (value - taken))
 
 
-@kernel
+@light_kernel
 def _sums(offsets: Array, copies: Array, values: Array, places: Array, sums: Array, sizes: Array) -> None:
     for query in range(len(sums)):
         high = low = 0.0

@@ -82,6 +82,10 @@ class Searcher(ABC):
         """Whether each row of a table equals the one at its position."""
         return (self.rows[self.distinct.first[positions]] == table).all(axis=1)
 
+    def in_fixed_order(self) -> "Searcher":
+        """A searcher of the same rows whose positions do not depend on the route, for a method that draws lots."""
+        return self
+
     # Hints, which change only the time taken
 
     def scores(self, queries: Queries, spec: SearchSpec) -> Array:

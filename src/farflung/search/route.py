@@ -1,0 +1,63 @@
+"""Whether this process searches with the kernels yet.
+
+They are the faster by far, but take a moment to load and seconds to compile. So a process does without them until
+that has cost it about as much as getting them would. No score depends on the route.
+"""
+
+import contextlib
+import functools
+import math
+import time
+from collections.abc import Iterator
+from typing import Any, cast
+
+import numpy as np
+
+from farflung._util.jit import Function, kernel
+from farflung._util.kernel_cache import has_kernels
+
+_LOADING_SECONDS, _COMPILING_SECONDS = 0.1, 5.0
+_SECONDS_A_STEP = 5e-7  # of a kernel's loop, in Python
+
+_spent = 0.0  # seconds of a processor
+
+
+def use_kernels() -> None:
+    """From now on, however small the job."""
+    global _spent
+    _spent = math.inf
+
+
+@functools.cache
+def is_compiled() -> bool:
+    return has_kernels("farflung.search.tree")
+
+
+def kernels_pay(seconds: float = 0.0) -> bool:
+    """For a job that would take so long without them."""
+    total = _spent + seconds
+    return total > _COMPILING_SECONDS or (total > _LOADING_SECONDS and is_compiled())
+
+
+@contextlib.contextmanager
+def without_kernels() -> Iterator[None]:
+    """Count the time that some work takes."""
+    global _spent
+    began = time.thread_time()
+    yield
+    taken = time.thread_time() - began
+    _spent += taken
+
+
+def light_kernel(function: Function) -> Function:
+    """A kernel that runs as Python until the kernels pay. It makes one pass over flat arrays, in float64."""
+    compiled = kernel(function)
+
+    @functools.wraps(function)
+    def run(*arguments: Any) -> Any:
+        if _spent == math.inf or kernels_pay(_SECONDS_A_STEP * max(map(np.size, arguments))):
+            return compiled(*arguments)
+        with without_kernels():  # a memory view gives Python's own numbers, which are quicker than NumPy's
+            return function(*(some.data if isinstance(some, np.ndarray) else some for some in arguments))
+
+    return cast(Function, run)
