@@ -78,6 +78,7 @@ class SearchSpec(NamedTuple):
     ties: bool = False  # the lists also hold all rows tied with the k-th
     cut: float = 0.0  # a query may stop, with an upper bound, once that is below this
     effort: int = EVERY_ROW  # every query may stop, with an upper bound, after about this many nearby rows
+    by_row: bool = False  # of rows at the very same distance, the earlier in the table comes first
 
 
 class Constraint(NamedTuple):

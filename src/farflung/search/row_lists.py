@@ -17,6 +17,11 @@ def row_lists(
     if not parts:
         return np.zeros(1, np.int64), np.empty(0, np.int64), np.empty(0)
     lists = Neighborhoods.joined(parts)
+    if len(tied := np.flatnonzero(lists.distances[1:] == lists.distances[:-1])):  # by row, whichever searcher ran
+        order, tied = np.arange(len(lists.positions)), np.union1d(tied, tied + 1)
+        owners = np.searchsorted(lists.offsets, tied, "right")
+        order[tied] = tied[np.lexsort((distinct.first[lists.positions[tied]], lists.distances[tied], owners))]
+        lists = Neighborhoods(lists.queries, lists.offsets, *(values[order] for values in lists[2:]))
     list_of = np.argsort(lists.queries)[distinct.position if of_training else slice(None)]
     lengths = lists.sizes()[list_of] if k is None else np.full(len(list_of), k)
     advice = "Pass `ties=False`." if k is None else "Ask for fewer."

@@ -128,7 +128,7 @@ class Searcher(ABC):
 
     def nearest(self, queries: Queries, k: int, *, ties: bool = True, count_self: bool = False) -> list[Neighborhoods]:
         """Each query's k nearest rows, and with `ties` all that tie with the k-th, in several parts."""
-        return self.search(queries, SearchSpec(k, skip_copy=self._skips(queries, count_self), ties=ties))
+        return self.search(queries, SearchSpec(k, self._skips(queries, count_self), ties=ties, by_row=not ties))
 
     def nearest_higher(self, queries: Queries, k: int, keys: Array, query_keys: Array) -> list[Neighborhoods]:
         """Each query's k nearest among the rows whose key is above its own. `keys` is by position."""
