@@ -1,5 +1,7 @@
 """Each kind of solving set meets its definition, by brute force."""
 
+import re
+
 import naive
 import numpy as np
 import pytest
@@ -87,3 +89,26 @@ def test_no_outlier_is_missed_and_the_extra_alarms_are_foreseen(kind, rows, colu
     assert by_set[by_table].all()
     measured = np.mean(by_set & ~by_table)
     assert abs(model.extra_alarm_rate_ - measured) <= 0.001 or 0.5 <= model.extra_alarm_rate_ / measured <= 2
+
+
+@pytest.mark.filterwarnings("ignore:this table hardly compresses")
+@pytest.mark.parametrize("count_self", [False, True])
+@pytest.mark.parametrize("aggregate", ["sum", "mean", "median", "kth"])
+@pytest.mark.parametrize(
+    ("shape", "columns"), [("clusters", 3), ("copies", 2), ("grid", 5), ("tiny unit", 2), ("gaussian", 40)]
+)
+def test_a_set_of_many_rounds_labels_every_row_as_the_table_does(shape, columns, aggregate, count_self):
+    X, rule = table(shape, 4000, columns), {"aggregate": aggregate, "count_self": count_self, "contamination": 0.03}
+    one, three = (farflung.SolvingSet(10, max_extra_alarms=None, n_jobs=jobs, **rule).fit(X) for jobs in (1, 3))
+    assert_array_equal(one.support_, three.support_)
+    assert_array_equal(one.predict(X), farflung.KNN(10, **rule).fit_predict(X))
+
+
+def test_a_budget_that_keeps_every_row_names_the_way_out():
+    X = table("gaussian", 6000, 24)
+    with pytest.warns(farflung.FarflungWarning, match='keeps 100%.*`max_extra_alarms="none"`') as caught:
+        farflung.SolvingSet(max_extra_alarms=0.0001).fit(X)
+    size, percent = re.search(r"about ([\d,]+) rows .* about ([\d.]+)% extra", str(caught[0].message)).groups()
+    small = farflung.SolvingSet(max_extra_alarms="none").fit(X)
+    assert_allclose(int(size.replace(",", "")), len(small.support_), rtol=0.15)
+    assert_allclose(float(percent) / 100, small.extra_alarm_rate_, rtol=0.3)

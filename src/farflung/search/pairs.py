@@ -36,6 +36,12 @@ def _measure_by_blocks(searcher: Searcher, table: Array, offsets: Array, positio
     return distances, copies
 
 
+def can_measure(searcher: Searcher) -> bool:
+    """Whether it gives the distances between given rows, in any of the ways."""
+    has_rows = searcher.kernel_rows is not None or searcher.sparse_rows is not None
+    return has_rows or type(searcher).distances is not Searcher.distances
+
+
 def members_of(searcher: Searcher, lists: Neighborhoods) -> Iterator[tuple[Members, int, int]]:
     """What a kernel needs to measure within the neighbourhoods, for each of some stretches of the queries."""
     first, rows, code = searcher.distinct.first, searcher.kernel_rows, searcher.metric.code

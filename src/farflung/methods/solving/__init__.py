@@ -3,9 +3,8 @@
 Angiulli, Basta and Pizzuti, "Distance-Based Detection and Prediction of Outliers", IEEE TKDE 18(2), 2006.
 
 The sets meet the paper's definitions but are reached by a shorter route. The top n are found first, so the cut is
-known from the start. Batches grow with the set, and are drawn from a running sample of the rows not yet covered,
-so the rounds are few and most rows are looked at once. The set's own weak rows compete for a place in each batch,
-so a plain set is nearly robust.
+known from the start. Each round works on a sample of the rows not yet covered, about as large as the set, so the rounds
+are few and most rows are looked at once. The set's own weak rows get help on the way, so a plain set is nearly robust.
 """
 
 import math
@@ -73,14 +72,23 @@ class SolvingSet(KNN):
         return TopPositions(queries.positions, scores, automatic_cut(searcher.distinct.by_row(scores))).flagged()
 
     def learn(self, searcher: Searcher) -> Learned:
-        rows = len(searcher.rows)
+        searcher, rows = searcher.in_fixed_order(), len(searcher.rows)
         knn = self.knn_score(self.neighbors_for(rows))
         top = self._top(searcher, knn)
         outliers, scores = top.flagged().ranked(searcher.distinct)
         growth = self.growth(knn.k)
-        support, rate = solve(searcher, knn, top, self.kind, growth, self.alarm_budget(len(outliers) / rows))
+        budget = self.alarm_budget(len(outliers) / rows)
+        support, rate, passed = solve(searcher, knn, top, self.kind, growth, budget)
         if len(support) > rows / 2 >= 500:
-            warn(f"this table hardly compresses: the set keeps {len(support) / rows:.0%} of it, and KNN would be exact")
+            message = f"this table hardly compresses: the set keeps {len(support) / rows:.0%} of it"
+            if passed is None or passed.size >= len(support):
+                warn(f"{message}, and KNN would be exact")
+            else:
+                warn(
+                    f"{message} to stay within {budget:.2%} extra alarms, and KNN would be exact. "
+                    f'`max_extra_alarms="none"` keeps about {passed.size:,} rows ({passed.size / rows:.0%}), '
+                    f"with about {passed.extra_alarm_rate:.2%} extra alarms"
+                )
         return learned_set(knn, top.cut, outliers, scores, support, rate)
 
     def with_cut(self, searcher: Searcher, learned: Learned, n_trained: int, cut: Cut | None) -> Learned:

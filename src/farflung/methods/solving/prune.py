@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array, evenly_spaced, ranges
-from farflung.methods.solving.grow import Growth, cover
+from farflung.methods.solving.grow import Growth, cover, marked
 from farflung.methods.solving.subset import Subset
 from farflung.search import KnnScore, Neighborhoods, group_by, inline, kernel
 from farflung.search.tolerances import FLOAT64_ROUNDINGS
@@ -45,7 +45,7 @@ def make_minimal(subset: Subset, served: Array, growth: Growth) -> None:
         uncovered = others[scores >= subset.cut]
         if not len(uncovered):
             return
-        cover(subset, uncovered, growth, robust=True)
+        cover(subset, marked(uncovered, len(is_witness)), growth, robust=True)
         unchecked = False
 
 
@@ -88,7 +88,7 @@ def _prune(subset: Subset, witnesses: Array) -> tuple[bool, bool]:
     unsure = _remove(order, held, ends - held, subset.size - subset.fewest, watch, _SHARES, knn, subset.cut, *state)
     changed = held < searcher.distinct.counts
     if changed.any():
-        subset.hold(members[changed], held[changed])
+        subset.release(members[changed], held[changed])
     return bool(changed.any()), bool(changed.any() and unsure)
 
 

@@ -6,10 +6,7 @@ import numpy as np
 
 from farflung._util.arrays import Array
 from farflung.methods.top import TopPositions
-from farflung.search import AtPositions, KnnScore, Searcher
-
-# From this size on rounds are slow, so the set grows in larger steps, which costs about 5% in size.
-LARGE_SET = 4000
+from farflung.search import KnnScore, Searcher
 
 
 class Subset:
@@ -19,16 +16,13 @@ class Subset:
         self.whole, self.knn, self.cut = whole, knn, top.cut.lowest_flagged
         self.distinct = distinct = whole.distinct
         self.fewest = knn.k + (not knn.count_self)
-        outliers = top.flagged().positions
         self.is_exempt = np.zeros(len(distinct), bool)  # from scoring below the cut
-        self.is_exempt[outliers] = True
+        self.is_clear = np.zeros(len(distinct), bool)  # known to score below it, even without its own copy
         self.held = np.zeros(len(distinct), np.int32)  # how many copies of each distinct row the set has
         self.members = np.empty(0, np.int64)
+        self.pooled: list[Array] = []  # the rows that it has had to cover, the latest last
         self._searcher: Searcher | None = None
-        self._slot = np.zeros(len(distinct), np.int32)  # in the two arrays below, for members that needed help
-        self._neighbors = np.zeros((1, self.fewest), np.int32)
-        self._turns = np.zeros(1, np.int64)
-        self.hold(outliers, distinct.counts[outliers])
+        self.exempt(top.flagged().positions)
         while (missing := self.fewest - self.size) > 0:
             spare = np.flatnonzero(self.held < distinct.counts) if len(distinct) < 64 * self.fewest else len(distinct)
             picks = np.unique(random.choice(spare, missing))
@@ -36,49 +30,33 @@ class Subset:
 
     def fork(self) -> "Subset":
         other = copy.copy(self)
-        for name in ("held", "is_exempt", "_slot", "_turns"):
-            setattr(other, name, getattr(self, name).copy())
+        other.held, other.is_exempt, other.is_clear = self.held.copy(), self.is_exempt.copy(), self.is_clear.copy()
+        other.pooled = self.pooled.copy()
         return other
 
     @property
     def size(self) -> int:
         return int(self.held[self.members].sum())
 
-    def hold(self, positions: Array, copies: Array) -> None:
-        """Set how many copies of some distinct rows the set has."""
-        joining = positions[self.held[positions] == 0]
-        self.held[positions] = np.minimum(copies, self.distinct.counts[positions])
-        members = np.sort(np.append(self.members, joining), kind="stable")
-        self.members, self._searcher = members[self.held[members] > 0], None
+    def exempt(self, positions: Array) -> None:
+        """Hold rows that no set could put below the cut."""
+        self.is_exempt[positions] = True
+        self.hold(positions, self.distinct.counts[positions])
 
-    def add_neighbors(self, weak: Array, count: int = 1) -> None:
-        """Add each of these members' nearest true neighbours that the set lacks: `count`, or more if it asks again."""
-        if not len(weak):
-            return
-        self._look_up(weak[self._slot[weak] == 0])
-        slots = self._slot[weak]
-        allowed = count + self._turns[slots] // (8 if len(self.members) < LARGE_SET else 2)
-        self._turns[slots] += 1
-        # With all its neighbours in, a row scores as in the table, unless a user's metric rounds differently each time.
-        self.is_exempt[weak[self._turns[slots] > self.fewest]] = True
-        neighbors = self._neighbors[slots]
-        missing = (self.distinct.counts[neighbors] - self.held[neighbors]) * (neighbors >= 0)
-        added = np.minimum(allowed[:, None] - missing.cumsum(axis=1) + missing, missing)
-        neighbors, added = neighbors[added > 0], added[added > 0]
-        largest_first = np.argsort(-added, kind="stable")
-        positions, first = np.unique(neighbors[largest_first], return_index=True)
-        self.hold(positions, self.held[positions] + added[largest_first[first]])
+    def hold(self, positions: Array, copies: Array | int) -> None:
+        """Have at least so many copies of some distinct rows, as far as the table has them."""
+        before = self.held[positions]
+        self.held[positions] = np.minimum(np.maximum(copies, before), self.distinct.counts[positions])
+        self.admit(positions[before == 0])
 
-    def _look_up(self, positions: Array) -> None:
-        if not len(positions):
-            return
-        found = np.full((len(positions), self.fewest), -1, np.int32)
-        for part in self.whole.nearest(AtPositions(positions), self.knn.k, ties=False, count_self=self.knn.count_self):
-            ranks = np.arange(len(part.positions)) - part.per_edge(part.offsets[:-1])
-            found[part.per_edge(part.queries), ranks] = part.positions
-        self._slot[positions] = len(self._turns) + np.arange(len(positions))
-        self._neighbors = np.vstack([self._neighbors, found])
-        self._turns = np.append(self._turns, np.zeros(len(positions), np.int64))
+    def admit(self, joined: Array) -> None:
+        """Take note that `held` has grown, at these positions from 0."""
+        self.members, self._searcher = np.sort(np.concatenate([self.members, np.sort(joined)]), kind="stable"), None
+
+    def release(self, positions: Array, copies: Array) -> None:
+        """Keep only so many copies of some members."""
+        self.held[positions], self.is_clear[:] = copies, False
+        self.members, self._searcher = self.members[self.held[self.members] > 0], None
 
     @property
     def searcher(self) -> Searcher:
@@ -91,19 +69,15 @@ class Subset:
         """The scores of some of the table's rows against the set, exact from `cut` up."""
         return self.searcher.knn_scores(self.whole.as_table(positions), knn or self.knn, cut)
 
-    def weak_members(self) -> tuple[Array, Array]:
-        """The set's own rows that it would flag although they are not outliers, and their scores."""
-        inliers = self.members[~self.is_exempt[self.members]]
-        scores = self.knn_scores(inliers, self.cut)
-        return inliers[scores >= self.cut], scores[scores >= self.cut]
+    def screen(self) -> None:
+        """Clear most rows of a narrow table without a search."""
+        is_below = self.whole.surely_below(self.searcher, self.knn, self.cut)
+        is_below[self.members] = False
+        self.is_clear |= is_below
 
-    def extra_alarms(self, positions: Array) -> float:
-        """How many of these rows, were each new to the table, the set alone would flag."""
-        as_new = self.knn._replace(count_self=False)
-        flagged = positions[self.knn_scores(positions, self.cut, as_new) >= self.cut]
-        extra = flagged[self.whole.knn_scores(AtPositions(flagged), as_new, self.cut) < self.cut]
-        # Some are in the set as neighbours. Without them other rows would be, and would fill about half the gap.
-        return len(extra) - int(np.count_nonzero(self.held[extra])) / 2
+    def flagged(self, positions: Array, knn: KnnScore | None = None) -> Array:
+        """Those of some rows that the set would flag."""
+        return positions[self.knn_scores(positions, self.cut, knn) >= self.cut] if len(positions) else positions
 
     def rows(self) -> Array:
         return self.distinct.rows_at(self.members, self.held[self.members])[0]
