@@ -27,6 +27,7 @@ test: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/farflung compile
 	$(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile
 
 KERNEL_TESTS := $(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile \

@@ -1,5 +1,6 @@
 """All that differs between a GPU and the processor, and all that touches PyTorch's settings."""
 
+import re
 import threading
 from collections.abc import Callable
 from typing import TypeVar
@@ -16,6 +17,7 @@ Result = TypeVar("Result")
 
 _PROCESSOR_BYTES = 1 << 30  # larger blocks gain nothing there
 _TRIES = 5
+_NO_MEMORY = re.compile("out of memory|ALLOC_FAILED")  # CUDA and cuBLAS, where they allocate for themselves
 _SETTINGS = threading.Lock()
 
 # Either lets cuBLAS add in half precision, and the first is on by default. TF32 applies only to float32 products.
@@ -42,25 +44,23 @@ class Device:
             try:
                 with torch.autocast(self.place.type, enabled=False):  # it would round the points to bfloat16
                     return job(self.free_bytes() >> halvings)
-            except torch.OutOfMemoryError:
-                continue
-        raise TooLargeError(
-            f"{self.place} ran out of memory even for small blocks, with {self.free_bytes() / 1e6:,.0f} MB free. "
-            "Free some, or leave out `device`."
-        )
+            except RuntimeError as error:
+                if not (isinstance(error, torch.OutOfMemoryError) or _NO_MEMORY.search(str(error))):
+                    raise
+        raise TooLargeError(f"{self.place} ran out of memory even for small blocks. Free some, or leave out `device`.")
 
     def upload(self, values: Array) -> Tensor:
         return torch.from_numpy(np.array(values)).to(self.place)  # PyTorch takes no read-only array
 
     def upload_rows(self, table: Array, numbers: Array, threads: int) -> Tensor:
-        """By way of pinned memory, which PyTorch does not use again until the device has read it."""
+        """All threads gather them into pinned memory, which the device reads fastest and PyTorch keeps for reuse."""
         kind = torch.float32 if table.itemsize == 4 else torch.float64
         staged = torch.empty(
             (len(numbers), table.shape[1]), dtype=kind, device="cpu", pin_memory=self.place.type == "cuda"
         )
         rows, grain = staged.numpy(), 1 + (1 << 19) // table.shape[1]
         in_chunks(lambda a, b: table.take(numbers[a:b], axis=0, out=rows[a:b], mode="clip"), len(rows), threads, grain)
-        return staged.to(self.place, non_blocking=True)
+        return staged.to(self.place)
 
 
 def _gpu(name: str) -> "torch.device":
@@ -69,11 +69,12 @@ def _gpu(name: str) -> "torch.device":
         raise InputError(f"{refusal}: PyTorch {torch.__version__} was built without CUDA")
     try:
         current, count = torch.cuda.current_device(), torch.cuda.device_count()
-    except RuntimeError as error:  # no driver, no GPU, or a process that was forked after using one
-        raise InputError(f"{refusal}: {error}") from None
-    if (number := int(name.partition(":")[2] or current)) >= count:
-        raise InputError(f"{refusal}: PyTorch sees {count} GPU{'s' * (count != 1)}, numbered from 0")
-    return torch.device("cuda", number)
+        if (number := int(name.partition(":")[2] or current)) >= count:
+            raise InputError(f"{refusal}: PyTorch sees {count} GPU{'s' * (count != 1)}, numbered from 0")
+        torch.zeros(1, device=(place := torch.device("cuda", number)))
+    except RuntimeError as error:  # no driver, no GPU, one too old for this build, or a fork after it was used
+        raise InputError(f"{refusal}: {str(error).splitlines()[0]}") from None
+    return place
 
 
 def multiply(these: Tensor, those: Tensor) -> Tensor:

@@ -54,14 +54,12 @@ class Frame:
         """The rows' points, and after them some `spare` rows of zeros."""
         count, width = len(rows.numbers), self.width
         points = torch.zeros((count + spare, self.columns), dtype=self.kind, device=self.device.place)
-        step = 1 + min(_MOST_CELLS_AT_ONCE, free // 4 // _BYTES_A_CELL) // width
-        # All at once, since an upload from ordinary memory waits for the device.
-        factors = self.device.upload(rows.for_kernels.factors[rows.numbers]) if len(rows.for_kernels.factors) else None
+        step = max(1, min(_MOST_CELLS_AT_ONCE, free // 4 // _BYTES_A_CELL) // width)
         for start in range(0, count, step):
             some = slice(start, min(start + step, count))
             cells = self.device.upload_rows(rows.table, rows.numbers[some], self.threads).double()
-            if factors is not None:
-                cells *= factors[some, None]
+            if len(factors := rows.for_kernels.factors):  # as the kernels do it, so that both see the same rows
+                cells *= self.device.upload(factors[rows.numbers[some], None])
             points[some, :width] = coordinates = self._rounded(self._in_the_ball(cells))
             square = coordinates.double().square().sum(dim=1) / -2
             points[some, width] = high = self._rounded(square)
