@@ -1,5 +1,6 @@
 """`partial_fit` and `window`, for the estimators that keep all rows. Rows wait in a buffer until the next use."""
 
+import contextlib
 import threading
 from collections import deque
 from dataclasses import replace
@@ -9,13 +10,15 @@ import numpy as np
 import polars as pl
 from sklearn.utils.metaestimators import available_if
 
-from farflung._util.checks import as_numbers, check_count, column_names, is_on_dask, is_sparse
-from farflung._util.errors import InputError
+from farflung._util.checks import as_numbers, check_count, column_names, is_on_dask, is_sparse, noted
+from farflung._util.errors import InputError, rows_from
 from farflung._util.sparse import SparseRows
 from farflung.api.detector import Detector, takes_rows_for_its_own
 from farflung.api.parameters import WindowParameters
 from farflung.api.sources import in_memory
 from farflung.encoding.choices import Choices
+from farflung.encoding.plan import Plan
+from farflung.encoding.wholes import Vector
 from farflung.io.batch import Traits
 from farflung.io.source import Columns, Source, compact, completed, joined
 from farflung.jobs.fit import fit_table
@@ -23,6 +26,7 @@ from farflung.methods.base import Method
 from farflung.model.model import Model, numbers_like
 
 _LOOSE_PIECES = 256
+_TELLING_ROWS = 20  # enough to tell a vector from lists of any length
 _STARTING = threading.Lock()
 
 
@@ -99,6 +103,7 @@ class _Cells(_Buffer):
         self._columns = Columns()
         self._id: str | None = None
         self._categories: tuple[str, ...] = ()
+        self._vectors: list[Vector] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_columns": self._columns.names}
@@ -117,12 +122,21 @@ class _Cells(_Buffer):
         cells = cells.rename(trial.renames("", cells.columns, Traits(may_lack_columns=True)))
         if odd := set(cells.columns) ^ set(self._columns.names or cells.columns):
             raise InputError(f"these rows and the earlier ones differ in the column {min(odd)!r}")
-        self._columns = trial
-        return compact(cells[-(window or 0) :])
+        kept, vectors = cells[-(window or 0) :], self._vectors
+        if vectors is None and self._count + len(kept) >= min(_TELLING_ROWS, window or _TELLING_ROWS):
+            vectors = []
+            with noted(quietly=True), contextlib.suppress(InputError):  # the fit will say what else is wrong
+                first = self._joined([*self._pieces, kept[:_TELLING_ROWS]], trial)
+                vectors = _vectors_of(Plan.make(first, choices))
+        with rows_from(len(cells) - len(kept)):
+            for vector in vectors or ():
+                vector.read(kept[vector.name], choices.spelling)
+        self._columns, self._vectors = trial, vectors
+        return compact(kept)
 
-    def _joined(self, pieces: list[Any]) -> Any:
+    def _joined(self, pieces: list[Any], columns: Columns | None = None) -> Any:
         """A column that is all blank in a piece says nothing of its type."""
-        names = self._columns.names
+        names = (columns or self._columns).names
         types = {own.name: own.dtype for piece in pieces for own in piece if own.null_count() < len(own)}
         for place, piece in enumerate(pieces):
             blank = [own.name for own in piece if own.null_count() == len(own) and own.name in types]
@@ -132,7 +146,13 @@ class _Cells(_Buffer):
 
     def model(self, choices: Choices, method: Method, window: int | None) -> Model:
         source = Source(self._newest(window), self._categories)
-        return fit_table(source, replace(choices, id=choices.id or self._id), method)
+        model = fit_table(source, replace(choices, id=choices.id or self._id), method)
+        self._vectors = _vectors_of(model.table_plan)
+        return model
+
+
+def _vectors_of(plan: Plan) -> list[Vector]:
+    return [column for column in plan.compared if isinstance(column, Vector)]
 
 
 class Windowed(WindowParameters, Detector):
