@@ -175,7 +175,7 @@ def test_rows_that_all_tie(free, monkeypatch):
     assert_array_equal(farflung.KNN(4, aggregate="kth", device=DEVICE).fit(X).scores_, np.sqrt(2))
     assert farflung.neighbors(X, 4, device=DEVICE).to_sparse().nnz == 300 * 299
     monkeypatch.setattr("farflung._util.arrays._ALWAYS_FITS", 0)
-    monkeypatch.setattr("farflung._util.arrays._free_memory", lambda: 500_000)
+    monkeypatch.setattr("farflung._util.arrays.free_memory", lambda: 500_000)
     with pytest.raises(farflung.TooLargeError, match="So many rows tie"):
         farflung.LOF(4, device=DEVICE).fit(X)
 

@@ -12,6 +12,7 @@ from farflung._util.errors import InputError, needs_extra
 from farflung._util.sparse import SparseRows
 from farflung.search.kernels.rows import COSINE, EUCLIDEAN
 from farflung.search.metrics import Metric, MetricLike, metric_for
+from farflung.search.route import use_kernels
 from farflung.search.searcher import Searcher
 
 
@@ -43,4 +44,5 @@ def gpu_index(rows: Array, metric: Metric, threads: int, device: object) -> Sear
     require_gpu_metric(metric.name, metric.params)
     if isinstance(rows, SparseRows):
         raise InputError("`device` needs a dense table, and this is a sparse matrix")
+    use_kernels()
     return GpuSearcher(rows, metric, threads, device=Device(str(device)))
