@@ -1,13 +1,15 @@
 """Saved models come back whole, and bad files are refused."""
 
+import itertools
+import json
 import os
 import pickle
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from saved_models import SAVED, new_rows
 from scipy.spatial.distance import cdist
 from tables import table
 
@@ -85,13 +87,17 @@ def test_a_failed_save_leaves_the_earlier_file(saved, monkeypatch, failure):
     assert os.listdir(saved.parent) == [saved.name]
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("version", [".", "version-2"])
-def test_files_of_earlier_versions_open_and_agree(method, version):
-    folder = Path(__file__).parent / "models" / version
-    model, rows = farflung.load(folder / f"{method}.farflung"), pl.read_csv(folder / "new_rows.csv")
-    expected = pl.read_csv(folder / "scores.csv").filter(method=method)
+def test_a_file_of_each_method_is_kept_for_each_format_version():
+    headers = [json.loads(np.load(path)["farflung"].tobytes()) for path in SAVED]
+    kept = {(header["format_version"], header["method"]) for header in headers}
+    assert kept == set(itertools.product(range(1, file.FORMAT_VERSION + 1), METHODS))
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_files_of_earlier_versions_open_and_agree(path):
+    model, rows = farflung.load(path), new_rows(path)
+    expected = pl.read_csv(path.parent / "scores.csv").filter(method=path.stem)
     assert_allclose(model.outlier_score(rows), expected["score"], rtol=1e-9)
     assert_array_equal(model.predict(rows) == -1, expected["outlier"])
     assert_allclose(model.p_value(rows), expected["p_value"])
-    assert "nearest: A" in model.explain(rows)[0]
+    assert ("nearest: training row" if path.parent.name == "sparse" else "nearest: A") in model.explain(rows)[0]
