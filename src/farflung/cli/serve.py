@@ -10,6 +10,7 @@ from farflung._util.errors import InputError, needs_extra
 from farflung._util.memory import make_do_under_ulimit
 from farflung.cli.options import Device, Jobs
 from farflung.cli.terminal import compile_notice, say
+from farflung.search import use_kernels
 
 
 def serve(
@@ -46,6 +47,7 @@ def serve(
     if token is None and not is_loopback(host):
         raise InputError(f"listening on {host!r} needs a bearer token: set FARFLUNG_TOKEN")
     make_do_under_ulimit()
+    use_kernels()  # no request should wait for them
     with compile_notice():
         live = LiveModel(model, jobs, say, device)
     try:

@@ -42,7 +42,7 @@ class Part:
 
     @cached_property
     def searcher(self) -> Searcher:
-        return build_index(self.rows, self.metric, self.threads)
+        return build_index(self.rows, self.metric, self.threads).in_fixed_order()
 
     def pick(self, rows: Array, start: int = 0) -> NumberedRows:
         return NumberedRows(rows + start, self.rows[rows])

@@ -34,7 +34,7 @@ def fit_partitioned(table: PartitionedTable) -> Model:
     known, members = NumberedRows.union([top.known, outliers]), outliers
 
     def grown(kind: str, budget: float = np.inf) -> tuple[NumberedRows, float]:
-        searcher = build_index(known.points, table.metric, thread_count(method.n_jobs))
+        searcher = build_index(known.points, table.metric, thread_count(method.n_jobs)).in_fixed_order()
         flagged = np.unique(searcher.distinct.position[np.isin(known.numbers, outliers.numbers)])
         start = searcher.distinct.position[np.isin(known.numbers, members.numbers)]
         stands_for = len(known.numbers) / len(table)

@@ -211,6 +211,7 @@ class Source:
                 if len(some) == len(self):
                     return np.ascontiguousarray(some)
                 rows = rows if start else np.empty((len(self), width), some.dtype)
+                rows = rows.astype(np.result_type(rows, some), copy=False)  # a later batch may need more digits
                 rows[start : start + len(cells)] = some
                 report(start, len(rows))
         return rows
