@@ -12,6 +12,15 @@ from farflung._util.errors import InputError
 _MOST_COLUMNS = (1 << 31) - 1
 
 
+def checked(matrix: Any) -> Any:
+    """A SciPy matrix whose indices are in bounds. Neither SciPy's loops nor the kernels look."""
+    if hasattr(matrix, "check_format"):
+        if matrix.indptr.min(initial=0) < 0 or (np.diff(matrix.indptr) < 0).any():  # SciPy skips this if it ends in 0
+            raise ValueError("indptr must be a non-decreasing sequence")
+        matrix.check_format(full_check=True)
+    return matrix
+
+
 @dataclass(eq=False)
 class SparseRows:
     """Compressed rows with rising columns. It has as much of an array's interface as picks whole rows."""
@@ -30,8 +39,7 @@ class SparseRows:
         if table.shape[1] > _MOST_COLUMNS:
             raise InputError(f"the matrix has {table.shape[1]:,} columns, and at most {_MOST_COLUMNS:,} are taken")
         try:
-            matrix = csr_array(table, dtype=np.float64, copy=True)
-            matrix.check_format(full_check=True)  # kernels do not check bounds
+            matrix = csr_array(checked(table.copy()) if is_sparse(table) else table, dtype=np.float64)
         except ValueError as error:
             raise InputError(f"the sparse matrix is malformed: {error}") from None
         matrix.sum_duplicates()

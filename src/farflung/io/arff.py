@@ -38,9 +38,9 @@ def _value(token: str) -> str:
 
 
 def _values(tokens: list[str], width: int | None = None) -> list[str]:
-    """Commas or blanks separate values. Where only commas give the right count, blanks are part of them."""
+    """Commas or blanks separate values. Where commas alone give the right count, blanks are part of the values."""
     values = [_value(token) for token in tokens if token != ","]
-    if len(values) == width or "," not in tokens:
+    if "," not in tokens or len(values) == width != tokens.count(",") + 1:
         return values
     groups: list[list[str]] = [[]]
     for token in tokens:
@@ -121,7 +121,7 @@ class Arff(LineFormat):
         return cells
 
     def quickly(self, block: str) -> pl.DataFrame | None:
-        is_odd = any(sign in block for sign in ('"', "\\", "{", "%", "\t", "''", "\n\n")) or block.startswith("\n")
+        is_odd = any(sign in block for sign in ('"', "\\", "{", "}", "%", "\t", "''", "\n\n")) or block.startswith("\n")
         cells = None if is_odd or len(self.names) == 1 else regular_cells(block, self.names, ",", "'")
         if cells is None or not (" " in block or "?" in block):
             return cells

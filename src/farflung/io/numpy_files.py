@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from farflung._util.errors import InputError
+from farflung._util.sparse import checked
 from farflung.io.batch import CELLS_A_BATCH, Batch, Traits, require_width
 from farflung.io.cells import chosen_sheet, generated_name, shorten
 from farflung.io.frames import as_frame, from_numpy, named
@@ -25,9 +26,7 @@ def _load(stream: BinaryIO) -> dict[str, Any]:
     stream.seek(0)
     matrix = sparse.load_npz(stream)
     require_width(matrix.shape[-1])
-    if hasattr(matrix, "check_format"):
-        matrix.check_format(full_check=True)  # SciPy's own loops trust the indices
-    return {"": matrix.tocsr()}
+    return {"": checked(matrix).tocsr()}
 
 
 def read_numpy(stream: BinaryIO, wanted: str | None) -> Iterator[Batch]:
