@@ -1,10 +1,12 @@
 """The real command, run as users run it."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import naive
 import numpy as np
@@ -80,6 +82,11 @@ def test_after_compile_no_run_compiles(run, X, tmp_path):
     env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     compiled = run("compile", env=env)
     assert (compiled.status, "Compiling" in compiled.err, str(tmp_path / "cache") in compiled.err) == (0, True, True)
+    sources = "".join(
+        path.read_text("utf-8") for path in Path(farflung.__file__).parent.rglob("*.py") if path.parent.name != "gpu"
+    )
+    kernels = set(re.findall(r"^@(?:light_)?kernel\ndef (\w+)", sources, re.MULTILINE))
+    assert kernels and kernels <= {file.name.split(".")[-2] for file in (tmp_path / "cache").glob("*/*")}
     assert "Compiling" not in run("detect", "data.csv", env=env).err
     write_csv(tmp_path / "big.csv", table("gaussian", 9000, 40))
     assert (

@@ -46,6 +46,11 @@ class _KernelLibrary(codegen.JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
+    def _optimize_final_module(self) -> None:
+        """Without Numba's first round, which serves to drop reference counts."""
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
 
 class _InlinedLibrary(_KernelLibrary):
     """Code that never runs by itself, so it is neither optimised nor turned into machine code."""

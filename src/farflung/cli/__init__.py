@@ -1,5 +1,7 @@
 """The `farflung` command."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -8,6 +10,8 @@ from cyclopts import App, CycloptsPanel, Parameter
 from farflung._util.errors import InputError
 from farflung._util.jit import CannotCompileError
 from farflung.cli.terminal import censored, fail
+
+_OBJECTS_A_COLLECTION = 100_000
 
 app = App(
     name="farflung",
@@ -30,6 +34,9 @@ for _place, (_name, _help) in enumerate(_COMMANDS.items()):
 
 
 def main() -> None:
+    # Imports make many objects and no garbage. Looking them over again and again would take a tenth of a small job.
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    atexit.register(gc.freeze)
     try:
         app()
         sys.stdout.flush()

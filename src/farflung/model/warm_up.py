@@ -7,6 +7,7 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from farflung._util.errors import InputError
+from farflung._util.sparse import as_rows
 from farflung.encoding.choices import Choices
 from farflung.encoding.features import space_for
 from farflung.encoding.plan import Plan
@@ -31,8 +32,10 @@ def warm_up() -> None:
     Model.fit(KNN(metric="haversine"), rows[:200] / 10)
     Model.fit(KNN(metric="mahalanobis"), rows[:200])
     Model.fit(METHODS["rdos"](metric="cosine"), csr_array(rows[:200]))
+    KNN().ranking(KNN(metric="cosine").index(as_rows(csr_array(np.abs(rows)), "cosine")))
     for method in (SolvingSet(kind="minimal"), DDPOS(scope="all"), *(method() for method in METHODS.values())):
         Model.fit(method, rows[:200]).scores(rows[200:210])
     with contextlib.suppress(InputError):  # without PyTorch, there is no search on a GPU to compile for
         Model.fit(METHODS["inflo"](device="torch:cpu"), rows[:200]).scores(rows[200:210])
         Model.fit(SolvingSet(device="torch:cpu"), rows[:200])
+        KNN().ranking(KNN(device="torch:cpu").index(rows))
