@@ -249,15 +249,19 @@ class Plan:
         strict: bool = False,
         threads: int = 1,
         on_read: Callable[[list[tuple[Array, pl.Series]]], object] | None = None,
+        short: bool = False,
     ) -> Array:
-        """A table's rows as numbers. `on_read` is shown what `read` gives, so nothing is read twice."""
+        """A table's rows as numbers. `on_read` is shown what `read` gives, so nothing is read twice.
+
+        If `short`, unscaled numbers come as float32 where that loses nothing.
+        """
         with np.errstate(over="ignore"), rows_from(first_row):
             read = self.read(frame, spelling, first_row, strict)
             if on_read is not None:
                 on_read(kept := list(read))
                 read = iter(kept)
             if not self._wholes:
-                return self._plain(read, len(frame), threads, [])
+                return self._plain(read, len(frame), threads, [], short and self.scale == "none")
             whole_read = list(read)
             rows = np.empty((len(frame), self.width), np.float32 if self._is_single else np.float64)
             self.place_wholes([values for values, _ in whole_read], rows)
@@ -285,6 +289,7 @@ class Plan:
         count: int,
         threads: int,
         wholes: list[tuple[Array, slice, float]],
+        short: bool = False,
     ) -> Array:
         """The other columns' coordinates. Accepted rows also move the `wholes`, in place."""
         if self.space is not None:
@@ -293,11 +298,15 @@ class Plan:
             if self.pardons is not None:
                 self.pardons.move(self.space, features, points, wholes)
             return points
-        rows, edges = np.empty((count, self.plain_width)), self.edges.tolist()
+        rows, edges = np.empty((count, self.plain_width), np.float32 if short else np.float64), self.edges.tolist()
         for column, (values, cells), start, stop in zip(self.compared, read, edges, edges[1:], strict=False):
             if stop > start:
                 coordinates, weight = column.coordinates(values, cells), self.weights.get(column.name)
-                rows[:, start:stop] = coordinates if weight is None else coordinates * weight
+                coordinates = coordinates if weight is None else coordinates * weight
+                if short and (coordinates.astype(np.float32) != coordinates).any():
+                    done, rows, short = rows[:, :start], np.empty(rows.shape), False
+                    rows[:, :start] = done
+                rows[:, start:stop] = coordinates
         return rows
 
     def lines(self) -> list[str]:

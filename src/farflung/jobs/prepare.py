@@ -131,8 +131,8 @@ def _is_loose(cells: pl.Series) -> bool:
     return cells.has_nulls() or (cells.dtype == pl.String and cells.str.starts_with("[").any())
 
 
-def _encode(plan: Plan, spelling: Spelling, threads: int, cells: pl.DataFrame, start: int) -> Array:
-    return plan.encode(cells, spelling, start, threads=threads)
+def _encode(plan: Plan, spelling: Spelling, threads: int, short: bool, cells: pl.DataFrame, start: int) -> Array:
+    return plan.encode(cells, spelling, start, threads=threads, short=short)
 
 
 def prepare(
@@ -141,7 +141,8 @@ def prepare(
     """The table's plan, its rows as numbers, and the methods as they should run on those."""
     first = methods[0] if methods else KNN()
     plan = plan_for(table, table.sample(), choices, first, profiled)
-    threads = thread_count(first.n_jobs) if isinstance(table, Source) else 1  # a cluster runs a task on each core
-    numbers = table.numbers(partial(_encode, plan, choices.spelling, threads), plan.width)
+    is_local = isinstance(table, Source)
+    threads = thread_count(first.n_jobs) if is_local else 1  # a cluster runs a task on each core
+    numbers = table.numbers(partial(_encode, plan, choices.spelling, threads, is_local), plan.width)
     is_final = bool(plan.weights or plan.wholes) or plan.space is not None
     return plan, numbers, [method.for_plan(is_final) for method in methods]

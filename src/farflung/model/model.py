@@ -10,7 +10,7 @@ import polars as pl
 
 from farflung._util.arrays import Array
 from farflung._util.checks import column_names, warn
-from farflung._util.errors import InputError, rows_from
+from farflung._util.errors import InputError, RowError, rows_from
 from farflung._util.forks import require_threads
 from farflung._util.sparse import SparseRows, as_rows
 from farflung.encoding.plan import Plan
@@ -130,7 +130,10 @@ class Model:
         return self._scores(self.numbers(table), exact)
 
     def _scores(self, rows: Array, exact: bool = True) -> Array:
-        return self._scorer(rows, 0.0 if exact else self.learned.cut.lowest_flagged) if len(rows) else np.empty(0)
+        scores = self._scorer(rows, 0.0 if exact else self.learned.cut.lowest_flagged) if len(rows) else np.empty(0)
+        if np.isnan(scores).any():  # such a row would pass as ordinary
+            raise RowError(int(np.isnan(scores).argmax()), "gets no score, so the model is faulty; fit it again")
+        return scores
 
     def flags(self, scores: Array) -> Array:
         return scores >= self.learned.cut.lowest_flagged
@@ -218,6 +221,8 @@ class Model:
             use_kernels()
         if self.metric.is_precomputed or isinstance(self.rows, SparseRows):  # no cells are made for so many columns
             self.index.knn_scores(FromTable(self.rows[:1]), KnnScore(1))
+            if not self.metric.is_precomputed:
+                self.p_values(self._scores(self.rows[:1]))
             return
         rows = np.repeat(self.rows[:1], 300 if self.rows.size < 1 << 22 else 1, axis=0).astype(np.float64)
         cells = pl.DataFrame(
