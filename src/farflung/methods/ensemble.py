@@ -50,7 +50,10 @@ class Ensemble(Method):
 
         # Evenly along a random direction: the samples follow the rows' values, and not their order.
         direction = np.random.default_rng(self.random_state).normal(size=points.shape[1])
-        order = np.argsort(points @ direction if is_sparse else np.einsum("ij,j->i", points, direction))
+        along = points @ direction if is_sparse else np.einsum("ij,j->i", points, direction)
+        order = np.argsort(along)
+        if not np.diff(along[order]).all():  # beside a wild cell; positions differ between searchers, and rows do not
+            order = np.lexsort((distinct.first, along))
         local = np.repeat(order, distinct.counts[order])[evenly_spaced(distinct.n_rows, _LOCAL_ROWS)]
         wide = local[evenly_spaced(len(local), _WIDE_ROWS)]
         small = self.searcher_of(points[wide], searcher)
