@@ -203,6 +203,16 @@ def test_every_method_scores_as_on_the_processor(name, options, kind, metric, fr
     assert_array_equal(model.kneighbors(Q)[0], usual.kneighbors(Q)[0])
 
 
+@pytest.mark.parametrize("metric", METRICS)
+def test_of_tied_neighbours_the_earliest_rows_are_named(metric):
+    X = np.unique(table("grid", 300, 4), axis=0)
+    X = np.random.default_rng(0).permutation(np.vstack([X, 2.0 ** np.arange(3, 60)[:, None] * X[0]]))
+    X = X if metric == "cosine" else X[X.max(axis=1) < 5]
+    distances, numbers = farflung.KNN(5, metric=metric, device=DEVICE).fit(X).kneighbors(X, len(X))
+    assert_array_equal(numbers, np.take_along_axis(numbers, np.lexsort((numbers, distances)), axis=1))
+    assert_array_equal(farflung.KNN(5, metric=metric, device=DEVICE).fit(X).kneighbors(X)[1], numbers[:, :5])
+
+
 @pytest.mark.parametrize("kind", ["robust", "minimal"])
 def test_a_solving_set_labels_every_row_as_knn_does(kind):
     X = table("copies", 1200, 2)

@@ -14,6 +14,7 @@ from farflung._util import progress
 from farflung._util.arrays import Array, evenly_spaced
 from farflung._util.errors import InputError
 from farflung._util.threads import in_chunks
+from farflung.search.distinct import DistinctRows
 from farflung.search.gpu.bound import DOUBLE
 from farflung.search.gpu.device import download
 from farflung.search.gpu.points import Frame, Points
@@ -31,7 +32,7 @@ _CELLS_A_CALL = 1 << 23  # to measure, in one thread
 
 @dataclass
 class Rounds:
-    counts: Array  # by position
+    distinct: DistinctRows
     spec: SearchSpec
     constraint: Constraint | None = None
 
@@ -68,7 +69,8 @@ class Rounds:
     def _candidates(self, points: Points) -> Candidates:
         by_radius = self.constraint is not None and self.constraint.kind == WITHIN_RADIUS
         radii = self.constraint.keys if self.constraint is not None and by_radius else np.empty(0)
-        return Candidates(points.rows.for_kernels, points.rows.numbers, points.positions, self.counts, radii)
+        rows, distinct = points.rows, self.distinct
+        return Candidates(rows.for_kernels, rows.numbers, points.positions, distinct.first, distinct.counts, radii)
 
     def _attempt(
         self, scan: Scan, asking: Asking, room: int, deliver: Callable[[Neighborhoods], None]

@@ -79,7 +79,7 @@ class GpuSearcher(Searcher):
     def search(self, queries: Queries, spec: SearchSpec, constraint: Constraint | None = None) -> list[Neighborhoods]:
         if spec.k < EVERY_ROW:
             require_room_for_edges(len(queries), min(spec.k, len(self.distinct)), tied=False)
-        asking, rounds = self._asking(queries), Rounds(self.distinct.counts, _typed(spec), constraint)
+        asking, rounds = self._asking(queries), Rounds(self.distinct, _typed(spec), constraint)
 
         def job(free: int) -> list[Neighborhoods]:
             parts: list[Neighborhoods] = []
@@ -89,7 +89,7 @@ class GpuSearcher(Searcher):
         return self.device.run(job)
 
     def scores(self, queries: Queries, spec: SearchSpec) -> Array:
-        asking, rounds = self._asking(queries), Rounds(self.distinct.counts, _typed(spec._replace(ties=False)))
+        asking, rounds = self._asking(queries), Rounds(self.distinct, _typed(spec._replace(ties=False)))
         scores = np.empty(len(asking))
 
         def deliver(part: Neighborhoods) -> None:
@@ -110,7 +110,7 @@ class GpuSearcher(Searcher):
 
 def _typed(spec: SearchSpec) -> SearchSpec:
     """So that one compiled kernel serves every caller."""
-    return SearchSpec(int(spec.k), bool(spec.skip_copy), bool(spec.kth), bool(spec.ties), float(spec.cut))
+    return spec._replace(k=int(spec.k), skip_copy=bool(spec.skip_copy), kth=bool(spec.kth), cut=float(spec.cut))
 
 
 def _by_nearest_pivot(scan: Scan) -> Array:

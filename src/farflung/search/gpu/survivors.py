@@ -20,7 +20,8 @@ class Candidates(NamedTuple):
     rows: KernelRows
     numbers: Array  # in the table
     positions: Array
-    counts: Array  # by position, as the next is
+    first: Array  # by position, as the next two are
+    counts: Array
     radii: Array  # within which a row must have the query; or empty
 
 
@@ -48,20 +49,22 @@ def _checked_distance(bound: Bound, among: Candidates, proposals: Proposals, que
 
 
 @inline
-def _sort(lists: Neighborhoods, start: int, stop: int) -> None:
-    """By distance and then position. Shell's method is as quick as insertion on a few edges, and copes with many."""
+def _sort(lists: Neighborhoods, first: Array, start: int, stop: int) -> None:
+    """By distance and then row. Shell's method is as quick as insertion on a few edges, and copes with many."""
     distances, positions, copies = lists.distances, lists.positions, lists.copies
     step = 1
     while 27 * step < stop - start:
         step = 3 * step + 1
     while step:
         for edge in range(start + step, stop):
-            key, count, slot = (distances[edge], positions[edge]), copies[edge], edge
-            while slot - step >= start and (distances[slot - step], positions[slot - step]) > key:
+            found, position, count, slot = distances[edge], positions[edge], copies[edge], edge
+            while slot - step >= start and distances[slot - step] >= found:
                 before = slot - step
+                if distances[before] == found and first[positions[before]] < first[position]:
+                    break
                 distances[slot], positions[slot], copies[slot] = distances[before], positions[before], copies[before]
                 slot = before
-            distances[slot], positions[slot], copies[slot] = key[0], key[1], count
+            distances[slot], positions[slot], copies[slot] = found, position, count
         step //= 3
 
 
@@ -98,10 +101,11 @@ def measure_survivors(
             if held >= spec.k and limit == math.inf:
                 limit = farthest * stretch
                 floor = lowest_product(bound, length, limit)
-        _sort(lists, start, stop)
+        _sort(lists, among.first, start, stop)
         kth, stop = add_nearest(lists.distances, lists.copies, start, stop, spec.k, True, spec.ties)
         limit = kth * stretch if held >= spec.k else math.inf
-        is_sure = unseen == -math.inf or unseen < lowest_product(bound, length, limit) or (limit == 0 and not spec.ties)
+        is_sure = unseen == -math.inf or unseen < lowest_product(bound, length, limit)
+        is_sure |= limit == 0 and not (spec.ties or spec.by_row)
         doubts[query], lists.offsets[query + 1] = (SURE, stop) if is_sure else (limit, start)
     return True
 
