@@ -49,6 +49,7 @@ def space_for(
             features.append(Feature(INSTANT, weight, window=(column.earliest, column.latest, column.spread)))
             features += [Feature(CLOCK, weight)] * bool(column.clock)
         elif kinds_of(column):
-            horizon, wraps = horizon_of(column.name, own, dates), open_cycle(column.name, own) is not None
-            features.append(Feature(NUMBER, weight, horizon=horizon, wraps=wraps))
+            cycle = open_cycle(column.name, own)
+            horizon = cycle or horizon_of(column.name, own, dates)
+            features.append(Feature(NUMBER, weight, horizon=horizon, wraps=cycle is not None))
     return learn_space(features, feature_values(columns, values), threads, census)

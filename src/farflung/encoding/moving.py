@@ -78,12 +78,10 @@ def open_cycle(name: str, values: Array) -> int | None:
 
 
 def horizon_of(name: str, values: Array, dates: list[Array]) -> float | None:
-    """How far a number column may go on rising without that being odd, or None if it does not move on."""
+    """How far a number column that is no open cycle may go on rising, or None if it does not move on."""
     known = values[np.abs(values) < 1e100]
     if not len(known := known[evenly_spaced(len(known), _COMPARED_ROWS)]):
         return None
-    if cycle := open_cycle(name, known):
-        return float(cycle)
     first, last = np.quantile(known, [0.01, 0.99], method="nearest").tolist()
     if np.mean(known % 1 == 0) > 0.99:
         word, is_run = _calendar_word(name), len(np.unique(known.clip(first, last))) > 0.8 * (last - first)

@@ -1,7 +1,6 @@
 """The plan: each column's role, and how a table becomes the numbers that distances are taken between."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
@@ -14,6 +13,7 @@ from farflung._util.arrays import Array
 from farflung._util.checks import warn
 from farflung._util.errors import InputError, RowError, rows_from
 from farflung._util.forks import require_threads
+from farflung._util.side_by_side import side_by_side
 from farflung.encoding.choices import Choices
 from farflung.encoding.columns import Category, Column, Date, Number, first_bad_cell
 from farflung.encoding.features import feature_values, kinds_of
@@ -21,8 +21,10 @@ from farflung.encoding.learned.layout import AXES, Layout, is_sound
 from farflung.encoding.learned.space import Space
 from farflung.encoding.pardons import Pardons
 from farflung.encoding.profile import Profile
+from farflung.encoding.reading import read_columns, threads_for
 from farflung.encoding.roles import Survey, unreadable_note
 from farflung.encoding.summary import summary
+from farflung.encoding.surveyed import surveyed_columns
 from farflung.encoding.whole_roles import as_places, as_vector, unscaled
 from farflung.encoding.wholes import Place, Vector, Whole
 from farflung.io.cells import Names, Spelling, find_name, generated_name, shorten
@@ -30,7 +32,6 @@ from farflung.io.frames import as_text, without_lists
 from farflung.io.numbers import show_number
 
 _KINDS = {kind.kind: kind for kind in (Column, Number, Category, Date, Vector, Place)}
-_FEWEST_SHARING_A_CODE = 3  # columns
 
 
 def as_names(given: Any) -> list[str]:
@@ -70,7 +71,12 @@ class Plan:
 
     @staticmethod
     def make(
-        sample: pl.DataFrame, choices: Choices, rows: int | None = None, comma_separated: bool = False, metric: str = ""
+        sample: pl.DataFrame,
+        choices: Choices,
+        rows: int | None = None,
+        comma_separated: bool = False,
+        metric: str = "",
+        threads: int = 1,
     ) -> "Plan":
         """The roles and scales for a table of `rows` rows, from some of them. A learned space is added afterwards.
 
@@ -93,36 +99,22 @@ class Plan:
         sample, surveyed = without_lists(sample.drop(vectors)), [name for name in surveyed if name not in vectors]
         surveys = {name: Survey(sample[name], rows or len(sample), name in numbers) for name in surveyed}
         roles = dict.fromkeys(names, "ignored") | dict.fromkeys(id, "identifier")
-        for name, survey in surveys.items():
+        threads = threads_for(len(sample), threads)
+
+        def role_of(name: str) -> str:
+            survey = surveys[name]
             if name in numbers and survey.readings is None:
                 raise InputError(f"column {name!r} does not hold numbers")
             role = "number" if name in numbers else "category" if name in categories else survey.role(has_header)
             if name in wanted + list(weights) and role in ("identifier", "free text"):
                 role = "category" if survey.readings is None else "number"
-            roles[name] = role if not wanted or name in wanted or role == "identifier" else "ignored"
+            return role if not wanted or name in wanted or role == "identifier" else "ignored"
+
+        roles |= zip(surveyed, side_by_side(role_of, surveyed, threads), strict=True)
         roles |= dict.fromkeys(by, "group")
 
         columns = {name: Column(name, role) for name, role in roles.items()}
-        numeric = sorted(name for name in surveys if roles[name] == "number")
-        marks = {mark for name in numeric for mark in surveys[name].decimal_marks()}
-        codes = Counter(code for name in numeric for code in surveys[name].far_below())
-        shared = {code for code, count in codes.items() if count >= _FEWEST_SHARING_A_CODE}
-        signatures = np.zeros(len(sample))
-        for name in numeric:
-            column = surveys[name].as_number(choices.scale_to_use, choices.spelling, marks, comma_separated, shared)
-            columns[name] = column
-            if by or "category" in roles.values():
-                values = column.read(sample[name], choices.spelling).values
-                with np.errstate(over="ignore"):
-                    signatures += column.coordinates(values, sample[name]).sum(axis=1).round(6)
-        for name, survey in surveys.items():
-            if roles[name] == "category":
-                columns[name] = survey.as_category(signatures)
-            elif roles[name] == "group":
-                columns[name] = replace(survey.as_category(signatures), role="group")
-            elif roles[name] == "date":
-                columns[name] = survey.as_date(choices.spelling)
-
+        columns |= surveyed_columns(surveys, roles, choices, comma_separated, threads)
         _note_missing_codes([column for column in columns.values() if isinstance(column, Number)])
         columns |= vectors
         if choices.scale_to_use == "learned" or metric == "haversine":
@@ -225,16 +217,24 @@ class Plan:
         return [present[name if name in present else require_column(name, names)] for name in self.names]
 
     def read(
-        self, frame: pl.DataFrame, spelling: Spelling | None = None, first_row: int = 0, strict: bool = False
+        self,
+        frame: pl.DataFrame,
+        spelling: Spelling | None = None,
+        first_row: int = 0,
+        strict: bool = False,
+        threads: int = 1,
     ) -> Iterator[tuple[Array, pl.Series]]:
         """Each compared column's values and cells. A cell that makes no sense is missing, or an error if `strict`."""
-        spelling = spelling or Spelling()
-        for column, cells in zip(self.compared, self.select(frame), strict=True):
-            if not (isinstance(column, Number) and cells.dtype.is_numeric()):
-                require_threads()
+        pairs = list(zip(self.compared, self.select(frame), strict=True))
+        if all(isinstance(column, Number) and cells.dtype.is_numeric() for column, cells in pairs):
+            threads = 1  # there is nothing to parse
+        else:
+            require_threads()
+        read = read_columns(pairs, spelling or Spelling(), threads_for(len(frame), threads))
+        for column, cells in pairs:
             if strict and isinstance(column, Vector) and cells.has_nulls() and not column.has_blanks:
                 raise RowError(int(cells.is_null().to_numpy().argmax()), f"has no vector in column {column.name!r}")
-            values, unreadable = column.read(cells, spelling)
+            values, unreadable = next(read)
             if unreadable is not None and unreadable.any():
                 if strict:
                     raise first_bad_cell(cells, unreadable, f"is not a {column.kind}")
@@ -256,7 +256,7 @@ class Plan:
         If `short`, unscaled numbers come as float32 where that loses nothing.
         """
         with np.errstate(over="ignore"), rows_from(first_row):
-            read = self.read(frame, spelling, first_row, strict)
+            read = self.read(frame, spelling, first_row, strict, threads)
             if on_read is not None:
                 on_read(kept := list(read))
                 read = iter(kept)

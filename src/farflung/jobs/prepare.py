@@ -17,6 +17,7 @@ from farflung.encoding.columns import Category
 from farflung.encoding.features import feature_values, kinds_of, space_for
 from farflung.encoding.plan import Plan, as_names
 from farflung.encoding.profile import Profile
+from farflung.encoding.reading import read_columns, threads_for
 from farflung.encoding.whole_roles import numbered_run
 from farflung.encoding.wholes import Vector
 from farflung.io.cells import Spelling
@@ -55,14 +56,12 @@ def chosen_method(name: str, **settings: Any) -> Method:
     return kind(**settings)
 
 
-def _values(plan: Plan, cells: pl.DataFrame, spelling: Spelling) -> list[Array]:
+def _values(plan: Plan, cells: pl.DataFrame, spelling: Spelling, threads: int) -> list[Array]:
     """With zeros for a column that the cells lack."""
-    return [
-        column.read(as_text(cells[column.name]), spelling).values
-        if column.name in cells and kinds_of(column)
-        else np.zeros(len(cells))
-        for column in plan.compared
-    ]
+    pairs = [(one, as_text(cells[one.name])) for one in plan.compared if one.name in cells and kinds_of(one)]
+    read = read_columns(pairs, spelling, threads_for(len(cells), threads))
+    values = {column.name: own.values for (column, _), own in zip(pairs, read, strict=True)}
+    return [values[name] if name in values else np.zeros(len(cells)) for name in plan.names]
 
 
 def _knowing(plan: Plan, cells: pl.DataFrame) -> Plan:
@@ -77,14 +76,14 @@ def _knowing(plan: Plan, cells: pl.DataFrame) -> Plan:
 def _with_space(plan: Plan, table: Table[object], sample: Sample, choices: Choices, method: Method) -> Plan:
     keys, spelling, members = [c.name for c in plan.columns if c.role == "group"], choices.spelling, None
     accepted = pl.DataFrame() if choices.accept is None else without_lists(reviewed_rows(choices.accept, plan))
-    plan = _knowing(plan, accepted)
+    plan, threads = _knowing(plan, accepted), thread_count(method.n_jobs)
     if keys and len(sample.cells) < sample.n_rows:
         counts = census(table.map(partial(counted, plan.compared, spelling), plan.names), keys)
         plan = _knowing(plan, counts[keys])
-        members = feature_values(plan.compared, _values(plan, counts, spelling))
+        members = feature_values(plan.compared, _values(plan, counts, spelling, threads))
         del counts
-    values = _values(plan, sample.cells, spelling)
-    plan.space = space_for(plan.compared, values, plan.weights, thread_count(method.n_jobs), members)
+    values = _values(plan, sample.cells, spelling, threads)
+    plan.space = space_for(plan.compared, values, plan.weights, threads, members)
     if len(accepted):
         with within("`accept`"):
             own = [own for own, _ in plan.read(accepted, spelling)]
@@ -114,7 +113,9 @@ def plan_for(table: Table[object], sample: Sample, choices: Choices, method: Met
         columns = run if choices.columns is None else choices.columns
         choices = replace(choices, scale="none", columns=columns, numbers=[*as_names(choices.numbers), *run])
     choices = replace(choices, categories=[*as_names(choices.categories), *sample.traits.categories])
-    plan = Plan.make(sample.cells, choices, sample.n_rows, sample.traits.comma_separated, metric)
+    plan = Plan.make(
+        sample.cells, choices, sample.n_rows, sample.traits.comma_separated, metric, thread_count(method.n_jobs)
+    )
     if sample.traits.may_lack_columns:
         plan.loose = [name for name in plan.names if _is_loose(sample.cells[name])]
     vectors = [column.name for column in plan.compared if isinstance(column, Vector)]

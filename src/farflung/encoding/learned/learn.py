@@ -108,7 +108,7 @@ def learn_space(features: list[Feature], values: Array, threads: int, census: Ar
 
     If they are only a sample, the `census` has some rows of every group.
     """
-    layout = learn_features(features, values)
+    layout = learn_features(features, values, threads)
     if layout.features["is_key"].any():
         layout = with_groups(layout, values if census is None else census)
     rows, values = len(values), _some_rows(values)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array, evenly_spaced
+from farflung._util.side_by_side import side_by_side
 from farflung.encoding.learned.layout import (
     CLOCK,
     FEATURE,
@@ -20,6 +21,7 @@ from farflung.encoding.learned.layout import (
     Record,
 )
 from farflung.encoding.levels import level_codes, level_rarities
+from farflung.encoding.reading import threads_for
 from farflung.encoding.scaling import centre_and_spread
 
 _MOST_MARKS = 1024
@@ -160,14 +162,15 @@ def _learn_levels(record: Record, counts: Array, turnover: float) -> tuple[Array
     return marks, codes.ravel()
 
 
-def learn_features(features: list[Feature], values: Array) -> Layout:
+def learn_features(features: list[Feature], values: Array, threads: int) -> Layout:
     """A space without relations, in which surprises are still bare deviations."""
     records = np.zeros(len(features), FEATURE)
     records["formula"] = records["forest"] = records["spans"] = NONE
     records["tails"][:, :, 1] = records["is_hashed"] = 1
     most_marks = min(_MOST_MARKS, max(_MOST_NAMES, _MARKS_IN_ALL // len(features)))
-    marks, codes = [], []
-    for place, (record, feature) in enumerate(zip(records, features, strict=True)):
+
+    def learn(place: int) -> tuple[Array, Array]:
+        record, feature = records[place], features[place]
         record["kind"], record["weight"] = feature.kind, feature.weight
         record["tells_time"] = feature.kind == INSTANT or feature.horizon is not None or feature.latest is not None
         if feature.kind == LEVEL:
@@ -179,8 +182,9 @@ def learn_features(features: list[Feature], values: Array) -> Layout:
         else:
             record["width"] = _WIDTHS[feature.kind]
             own_marks, own_codes = _learn_number(record, feature, values[:, place].copy(), most_marks), np.empty(0)
-        marks.append(own_marks)
-        codes.append(own_codes)
+        return own_marks, own_codes
+
+    marks, codes = zip(*side_by_side(learn, range(len(features)), threads_for(len(values), threads)), strict=True)
     records["size"] = list(map(len, marks))
     for field, sizes in (("start", records["size"]), ("axis", records["width"]), ("codes", list(map(len, codes)))):
         records[field] = np.cumsum(sizes) - sizes
