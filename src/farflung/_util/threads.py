@@ -45,6 +45,12 @@ def thread_count(n_jobs: int | None) -> int:
     return min(int(n_jobs), _MOST_THREADS) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
 
 
+def for_each_thread(make: Callable[[], Result]) -> Callable[[], Result]:
+    """A function that gives each thread what `make` made on that thread's first call."""
+    made = functools.cache(lambda _: make())
+    return lambda: made(threading.get_ident())
+
+
 def in_chunks(
     job: Callable[[int, int], Result],
     total: int,

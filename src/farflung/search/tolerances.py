@@ -1,7 +1,7 @@
 """The allowances for rounding in the search and the methods, each with its reason.
 
 The first group is part of what a score means. The others only widen bounds or steer arithmetic away from overflow:
-too wide a bound costs time, and too narrow a one loses a neighbour. `tree/tiles.py` derives the filter's own error.
+too wide a bound costs time, and too narrow a one loses a neighbour. `tree/rounding.py` derives the filter's own error.
 """
 
 import math
@@ -68,6 +68,9 @@ FLOAT32_ADDITION = 2e-7
 # The same where 16 lanes share the terms.
 FLOAT32_LANE_SUM = 1e-8
 
+# The root of the share of |x|² + |q|² by which |x|² + |q|² - 2 x·q may be off, after about ten operations.
+FLOAT32_EXPANSION = 1e-3
+
 # Stretches a row of trial limits, so that rounding cannot leave the last one short of the highest value.
 RAMP_OVERSHOOT = 1.0001
 
@@ -77,8 +80,8 @@ TRUSTED = 1e32
 # Float32 loses digits below 1e-38. This covers what a sum of such terms can lose.
 FLOAT32_UNDERFLOW = 1e-35
 
+# Limits below this are blurred by that loss.
+LEAST_RESOLVED = 1e-30
+
 # The product of two numbers above this is not 0.
 LEAST_FLOAT32_FACTOR = 1e-18
-
-# A row at its leaf's very centre is scaled as if its squared length were this, and not divided by 0.
-LEAST_FLOAT32_SIZE = 1e-37

@@ -5,24 +5,54 @@ from typing import NamedTuple
 
 import numpy as np
 
-from farflung._util.arrays import Array, aligned
+from farflung._util.arrays import Array, aligned, evenly_spaced
 from farflung._util.jit import inline, kernel
 from farflung._util.threads import in_chunks
-from farflung.search.kernels.rows import CHEBYSHEV, COSINE, EUCLIDEAN, KernelRows, add_gaps, coordinates
+from farflung.search.kernels.rows import (
+    CHEBYSHEV,
+    COSINE,
+    EUCLIDEAN,
+    KernelRows,
+    add_gaps,
+    as_kernel_rows,
+    coordinate,
+    coordinates,
+    distance,
+    grain_for,
+)
 from farflung.search.kernels.simd import DOUBLES, bits, higher_of, highest, load, lower_of, repeat, signed, store, total
 from farflung.search.tolerances import FLOAT64_ROUNDINGS, FLOAT64_UNDERFLOW
 from farflung.search.tree.build import LEAF, Tree
+
+_ENCLOSED_TOGETHER = 16  # rows, whose reads from memory overlap
 
 
 def padded(width: int) -> int:
     return -(-width // DOUBLES) * DOUBLES
 
 
+class Point(NamedTuple):
+    """Room for one row that kernels both write and measure."""
+
+    values: Array
+    rows: KernelRows
+
+    @staticmethod
+    def space(width: int) -> "Point":
+        values = np.zeros((1, padded(width)))
+        return Point(values, as_kernel_rows(values))
+
+
 def bounding_boxes(tree: Tree, rows: KernelRows, threads: int) -> Array:
     """For each node, the lowest and the highest value in each column."""
     nodes = tree.nodes
     boxes = aligned((len(nodes), 2, padded(rows.width)), np.float64)
-    in_chunks(lambda a, b: _enclose_rows(nodes, tree.first, rows, a, b, boxes), len(nodes), threads, 256)
+    in_chunks(
+        lambda a, b: _enclose_rows(nodes, tree.first, rows, a, b, boxes),
+        len(nodes),
+        threads,
+        1 + len(nodes) * grain_for(rows) // len(tree.first),
+    )
     _enclose_children(nodes, boxes)
     return boxes
 
@@ -35,10 +65,14 @@ def _enclose_rows(nodes: Array, first: Array, rows: KernelRows, start: int, stop
         for column in range(0, rows.width, DOUBLES):
             store(boxes, (number, 0, column), repeat(np.inf, DOUBLES))
             store(boxes, (number, 1, column), repeat(-np.inf, DOUBLES))
-        for position in range(nodes[number]["start"], nodes[number]["stop"]):
+        for begin in range(nodes[number]["start"], nodes[number]["stop"], _ENCLOSED_TOGETHER):
+            some = first[begin : min(begin + _ENCLOSED_TOGETHER, nodes[number]["stop"])]
             for column in range(0, rows.width, DOUBLES):
-                values = coordinates(rows, first[position], column)
-                _widen(boxes, number, number, column, values, values)
+                low, high = repeat(np.inf, DOUBLES), repeat(-np.inf, DOUBLES)
+                for row in some:
+                    values = coordinates(rows, row, column)
+                    low, high = lower_of(values, low), higher_of(values, high)
+                _widen(boxes, number, number, column, low, high)
 
 
 @inline
@@ -55,6 +89,20 @@ def _enclose_children(nodes: Array, boxes: Array) -> None:
             for column in range(0, boxes.shape[2], DOUBLES):
                 low, high = load(boxes, (right, 0, column), DOUBLES), load(boxes, (right, 1, column), DOUBLES)
                 _widen(boxes, number, number + 1, column, low, high)
+
+
+def typical_extent(boxes: Array, leaves: Array) -> float:
+    """The longest side of a typical leaf's box."""
+    sampled = boxes[leaves[evenly_spaced(len(leaves), 15)]]
+    sides = sorted(side for side in (sampled[:, 1] - sampled[:, 0]).max(axis=1).tolist() if side > 0) or [1.0]
+    return float(sides[len(sides) // 2])
+
+
+@inline
+def fill_columns(rows: KernelRows, block: Array, columns: Array) -> None:
+    for column in range(rows.width):
+        for query in range(len(block)):
+            columns[column, query] = coordinate(rows, block[query], column)
 
 
 @inline
@@ -76,6 +124,17 @@ def near_box(
             sums = add_gaps(metric, sums, gaps)
         near |= bits(sums <= lower_of(load(limits, (query,), 16), cap)) << query
     return near & asking
+
+
+@inline
+def distance_to_box(boxes: Array, node: int, metric: int, rows: KernelRows, row: int, point: Point) -> float:
+    """A bound to the last bit: no row in the box has a smaller `distance`, since each step of that is monotonic."""
+    if metric == COSINE:
+        return 0.0
+    for column in range(0, rows.width, DOUBLES):
+        values = higher_of(coordinates(rows, row, column), load(boxes, (node, 0, column), DOUBLES))
+        store(point.values, (0, column), lower_of(values, load(boxes, (node, 1, column), DOUBLES)))
+    return distance(metric, rows, row, point.rows, 0)
 
 
 def leaf_bounds(nodes: Array, boxes: Array, scale: float, metric: int, rows: int) -> Array:
@@ -109,6 +168,7 @@ class TreeConstraint(NamedTuple):
     keys: Array  # by position
     node_keys: Array  # the highest in each node
     query_keys: Array  # by row of the queries' table
+    radii: Array  # the keys, if they are radii; otherwise empty
 
 
 def highest_in_nodes(nodes: Array, keys: Array) -> Array:

@@ -37,6 +37,7 @@ _BUCKET_ROWS = 4096
 _SAMPLED_ROWS_A_BUCKET = 24
 _SPLIT_SAMPLE = 16
 _ROUTED_TOGETHER = 32
+_OTHER_SCALE = 1e9  # rows so far beyond the sample would stretch the box of every leaf that they fell in
 
 
 class Tree(NamedTuple):
@@ -89,8 +90,8 @@ def _subtree(rows: KernelRows, order: Array, leaf_rows: int, tally: Array) -> tu
 
 
 @inline
-def _widest_column(rows: KernelRows, order: Array, start: int, stop: int, stride: int) -> tuple[int, float]:
-    """The column in which every `stride`-th row deviates most from the mean, and that mean."""
+def _widest_column(rows: KernelRows, order: Array, start: int, stop: int, stride: int) -> tuple[int, float, float]:
+    """The column in which every `stride`-th row deviates most from the mean, that mean, and that deviation."""
     share = 1 / len(range(start, stop, stride))
     widest, best, middle = 0.0, 0, 0.0
     for column in range(0, rows.width, DOUBLES):
@@ -105,7 +106,7 @@ def _widest_column(rows: KernelRows, order: Array, start: int, stop: int, stride
             widest = highest(deviations)
             offset = first_bit(bits(deviations >= widest))
             best, middle = column + offset, lane(means, offset)
-    return best, middle
+    return best, middle, widest * share
 
 
 @kernel
@@ -133,18 +134,20 @@ def _split(
             continue
         stride = max(1, (stop - start) // _SPLIT_SAMPLE)
         while True:
-            column, value = _widest_column(rows, order, start, stop, stride)
-            left, right = unsigned(start), unsigned(0)
+            column, value, spread = _widest_column(rows, order, start, stop, stride)
+            left, right, is_mixed = unsigned(start), unsigned(0), False
             for position in range(unsigned(start), unsigned(stop)):
                 row = order[position]
-                goes_right = coordinate(rows, row, column) > value
+                gap = coordinate(rows, row, column) - value
+                goes_right = gap > 0
+                is_mixed |= abs(gap) > _OTHER_SCALE * spread
                 order[left] = right_rows[right] = row
                 left += unsigned(not goes_right)
                 right += unsigned(goes_right)
             for moved in range(right):
                 order[left + moved] = right_rows[moved]
             middle = signed(left)
-            if start < middle < stop or stride == 1:
+            if (start < middle < stop and not is_mixed) or stride == 1:
                 break
             stride = 1
         node["column"], node["value"] = column, value

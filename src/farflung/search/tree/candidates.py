@@ -10,7 +10,7 @@ import numpy as np
 
 from farflung._util.arrays import Array, aligned
 from farflung._util.jit import inline
-from farflung.search.kernels.rows import KernelRows, distance
+from farflung.search.kernels.rows import KernelRows
 from farflung.search.kernels.simd import (
     FLOATS,
     Vec,
@@ -34,7 +34,7 @@ from farflung.search.kernels.simd import (
     unsigned,
     where,
 )
-from farflung.search.queries import WITHIN_RADIUS, SearchSpec
+from farflung.search.queries import SearchSpec
 from farflung.search.tolerances import (
     FLOAT32_LANE_SUM,
     FLOAT32_ROUNDINGS,
@@ -44,8 +44,9 @@ from farflung.search.tolerances import (
     TIE,
     TRUSTED,
 )
-from farflung.search.tree.boxes import TreeConstraint
-from farflung.search.tree.tiles import TILE, Quantizer, as_distances, to_filter_units
+from farflung.search.tree.measure import measure
+from farflung.search.tree.rounding import Quantizer, as_distances, to_filter_units
+from farflung.search.tree.tiles import TILE
 
 _RAMP = np.linspace(0, 1, FLOATS, dtype=np.float32)
 LANES = np.arange(FLOATS, dtype=np.int32)
@@ -60,6 +61,7 @@ class Candidates(NamedTuple):
     sizes: Array  # [query]
     credit: Array  # how many more rows may join before `tighten` is worth its time
     limits: Array  # no row beyond this matters, in the filter's units
+    reaches: Array  # the k-th distance so far, once ties have crowded the list
     exact: Array  # [0] is the settled query's distances in order, and [1] is scratch
     scratch: Array
 
@@ -76,6 +78,7 @@ def candidate_space(queries: int, room: int) -> Candidates:
         sizes=np.zeros(lanes, np.int64),
         credit=np.zeros(lanes, np.int64),
         limits=aligned((lanes,), np.float64),
+        reaches=np.empty(queries),
         exact=aligned((2, length), np.float64),
         scratch=aligned((3, length), np.int32),
     )
@@ -99,11 +102,10 @@ def append(
 
 
 @inline
-def tighten(quantizer: Quantizer, spec: SearchSpec, found: Candidates, query: int) -> float:
-    """Lower a query's limit and drop the rows beyond it. Return an upper bound on its score."""
+def score_bound(quantizer: Quantizer, spec: SearchSpec, found: Candidates, query: int) -> tuple[float, float]:
+    """Upper bounds on a query's score, if there is a cut, and on its k-th distance, in the filter's units."""
     needed, size = spec.k + spec.skip_copy, found.sizes[query]
     upper, copies = found.upper[query], found.copies[query]
-    found.credit[query] = 2 + needed // 3
     store(upper, (size,), repeat(np.float32(np.inf), FLOATS))
     least, most = repeat(np.float32(np.inf), FLOATS), repeat(np.float32(0), FLOATS)
     for start in range(0, size, FLOATS):
@@ -111,7 +113,7 @@ def tighten(quantizer: Quantizer, spec: SearchSpec, found: Candidates, query: in
         least, most = lower_of(values, least), higher_of(where(values < TRUSTED, values, 0), most)
     low, high = lowest(least), highest(most)
     if low > high:
-        return np.inf
+        return np.inf, np.inf
 
     # Count the rows under 16 trial limits at once, and zoom in on the first that has enough.
     for attempt in range(32):
@@ -122,7 +124,7 @@ def tighten(quantizer: Quantizer, spec: SearchSpec, found: Candidates, query: in
             odd = where(trials >= upper[2 * pair + 1], odd + copies[2 * pair + 1], odd)
         enough = bits(even + odd >= needed)
         if enough == 0:
-            return np.inf
+            return np.inf, np.inf
         best = first_bit(enough)
         low, high = lane(trials, max(best - 1, 0)), lane(trials, best)
         if best == 0 or lane(even + odd, best) <= needed + 2 + needed // 8 or (attempt >= 2 and best > 1):
@@ -141,10 +143,18 @@ def tighten(quantizer: Quantizer, spec: SearchSpec, found: Candidates, query: in
             bound = bound * needed * (1 + FLOAT32_ROUNDINGS + size * FLOAT32_LANE_SUM) - total(saved)
             bound -= lowest(as_distances(quantizer, least)) * spec.skip_copy
         bound *= MARGIN / quantizer.stretch
-        if bound < spec.cut:
-            return bound
+    return bound, high * MARGIN
 
-    limit = found.limits[query] = min(found.limits[query], high * MARGIN)
+
+@inline
+def tighten(quantizer: Quantizer, spec: SearchSpec, found: Candidates, query: int) -> float:
+    """Lower a query's limit and drop the rows beyond it. Return an upper bound on its score."""
+    found.credit[query] = 2 + (spec.k + spec.skip_copy) // 3
+    bound, limit = score_bound(quantizer, spec, found, query)
+    if bound < spec.cut or limit == np.inf:
+        return bound
+    size, upper, copies = found.sizes[query], found.upper[query], found.copies[query]
+    limit = found.limits[query] = min(found.limits[query], limit)
     kept = 0
     for start in range(0, size, FLOATS):
         lower = load(found.lower, (query, start), FLOATS)
@@ -156,8 +166,8 @@ def tighten(quantizer: Quantizer, spec: SearchSpec, found: Candidates, query: in
 
 
 @inline
-def _sort(found: Candidates, query: int, size: int) -> None:
-    """Put the rows measured into `exact[1]` and `scratch[1:]` in order, into `exact[0]` and the query's list."""
+def _sort_roughly(found: Candidates, query: int, size: int) -> None:
+    """Put the rows measured into `exact[1]` and `scratch[1:]` nearly in order, into `exact[0]` and the query's list."""
     ordered, positions, copies, ranks = (
         found.exact[0],
         found.positions[query],
@@ -165,7 +175,7 @@ def _sort(found: Candidates, query: int, size: int) -> None:
         found.lower[query],
     )
     if size <= _MOST_RANKED:
-        # Ranking by rough keys has no branches, and leaves the insertion sort below next to nothing to move.
+        # Ranking by rough keys has no branches, and leaves `finish_sorting` next to nothing to move.
         keys = found.scratch[0]
         for start in range(0, size, FLOATS):
             mine, smaller = load(keys, (start,), FLOATS), repeat(np.int32(0), FLOATS)
@@ -176,16 +186,25 @@ def _sort(found: Candidates, query: int, size: int) -> None:
         rank = unsigned(np.int32(ranks[entry]) if size <= _MOST_RANKED else entry)
         ordered[rank] = found.exact[1, entry]
         positions[rank], copies[rank] = found.scratch[1, entry], found.scratch[2, entry]
-    gap = 1 if size <= _MOST_RANKED else size // 3
+
+
+@inline
+def finish_sorting(distances: Array, positions: Array, copies: Array, first: Array, by_row: bool) -> None:
+    """Shell's sort, for a list that is nearly in order if it is short."""
+    gap = 1 if len(distances) <= _MOST_RANKED else len(distances) // 3
     while gap:
-        for entry in range(gap, size):
-            place = entry
-            while place >= gap and ordered[place - gap] > ordered[place]:
-                before = place - gap
-                ordered[place], ordered[before] = ordered[before], ordered[place]
+        for entry in range(unsigned(gap), unsigned(len(distances))):
+            place, before = entry, entry - unsigned(gap)
+            while distances[before] >= distances[place]:
+                is_tied = distances[before] == distances[place]
+                if is_tied and not (by_row and first[positions[before]] > first[positions[place]]):
+                    break
+                distances[place], distances[before] = distances[before], distances[place]
                 positions[place], positions[before] = positions[before], positions[place]
                 copies[place], copies[before] = copies[before], copies[place]
-                place = before
+                if before < unsigned(gap):
+                    break
+                place, before = before, before - unsigned(gap)
         gap = (gap * 3 // 7) | 1 if gap > 1 else 0
 
 
@@ -199,32 +218,55 @@ def settle(
     row: int,
     rows: KernelRows,
     first: Array,
-    constraint: TreeConstraint,
-) -> None:
-    """Measure a query's candidates exactly, sort them, and keep the nearest and their ties."""
+    radii: Array,
+) -> float:
+    """Measure a query's candidates exactly, sort them, and keep the nearest and their ties. Return the k-th distance.
+
+    If there are `radii`, which are by position, a row counts only if the query is within its own.
+    """
+    # Measured first, the rows that set the limit lower it, since their upper bounds are loose.
+    limit = found.limits[query] if quantizer.multiplied else np.inf
+    count, missing, farthest = 0, spec.k + spec.skip_copy, 0.0
+    for is_first in (True, False):
+        done = count
+        for start in range(0, found.sizes[query], FLOATS):
+            chosen = bits(load(found.upper, (query, start), FLOATS) <= limit)
+            if not is_first:
+                chosen = ~chosen & bits(load(found.lower, (query, start), FLOATS) <= farthest)
+            chosen &= low_bits(min(FLOATS, found.sizes[query] - start))
+            store_packed(found.scratch, (1, count), load(found.positions, (query, start), FLOATS), chosen)
+            store_packed(found.scratch, (2, count), load(found.copies, (query, start), FLOATS), chosen)
+            count += bit_count(chosen)
+        measure(quantizer.metric, queries, row, rows, first, found.scratch[1, done:count], found.exact[1, done:])
+        if count == found.sizes[query] or not is_first:
+            break
+        for entry in range(count):
+            missing, farthest = missing - found.scratch[2, entry], max(farthest, found.exact[1, entry])
+        farthest = to_filter_units(quantizer, farthest) * MARGIN if missing <= 0 else np.inf
     size = unsigned(0)
-    for entry in range(found.sizes[query]):
-        position = np.uint32(found.positions[query, entry])
-        length = distance(quantizer.metric, queries, row, rows, first[position])
+    for entry in range(unsigned(count)):
+        position, length = np.uint32(found.scratch[1, entry]), found.exact[1, entry]
         found.exact[1, size], found.upper[query, size] = length, to_filter_units(quantizer, length)
-        found.scratch[1, size], found.scratch[2, size] = position, found.copies[query, entry]
-        size += unsigned(constraint.kind != WITHIN_RADIUS or length <= constraint.keys[position])
+        found.scratch[1, size], found.scratch[2, size] = position, found.scratch[2, entry]
+        size += unsigned(len(radii) == 0 or length <= radii[position])
     count = signed(size)
     for start in range(0, min(count, _MOST_RANKED), FLOATS):
         rough = reinterpret(load(found.upper, (query, start), FLOATS), np.int32) >> 8
         store(found.scratch, (0, start), rough * _MOST_RANKED + load(LANES, (0,), FLOATS) + start)
-    _sort(found, query, count)
+    _sort_roughly(found, query, count)
+    finish_sorting(found.exact[0, :count], found.positions[query], found.copies[query], first, spec.by_row)
 
-    kept, missing = 0, spec.k + spec.skip_copy
+    kept, missing, reach = 0, spec.k + spec.skip_copy, np.inf
     while kept < count and missing > 0:
         missing -= found.copies[query, kept]
         kept += 1
     if missing <= 0:
-        reach = found.exact[0, kept - 1] * (1 + TIE)
-        while spec.ties and kept < count and found.exact[0, kept] <= reach:
+        reach = found.exact[0, kept - 1]
+        while spec.ties and kept < count and found.exact[0, kept] <= reach * (1 + TIE):
             kept += 1
-        found.limits[query] = to_filter_units(quantizer, reach) * MARGIN + FLOAT64_UNDERFLOW
+        found.limits[query] = min(found.limits[query], to_filter_units(quantizer, reach) * MARGIN + FLOAT64_UNDERFLOW)
     found.sizes[query] = kept
+    return reach
 
 
 @inline

@@ -11,98 +11,45 @@ import numpy as np
 
 from farflung._util.arrays import Array, aligned
 from farflung._util.jit import inline, kernel
-from farflung.search.kernels.rows import COSINE, KernelRows, are_copies, coordinate
 from farflung.search.kernels.simd import (
     FLOATS,
     bit_count,
     bits,
     first_bit,
-    higher_of,
     load,
     low_bits,
-    lower_of,
     only,
     repeat,
     signed,
-    store,
     total,
     without_first_bit,
 )
-from farflung.search.neighborhoods import add_nearest
-from farflung.search.queries import EVERY_ROW, HIGHER_KEY, WITHIN_RADIUS, SearchSpec
-from farflung.search.tolerances import FLOAT64_UNDERFLOW, JUST_BELOW, MARGIN, TRUSTED
-from farflung.search.tree.boxes import TreeConstraint, near_box
+from farflung.search.queries import HIGHER_KEY, WITHIN_RADIUS, SearchSpec
+from farflung.search.tolerances import FLOAT64_UNDERFLOW, JUST_BELOW, LEAST_RESOLVED, MARGIN, TRUSTED
+from farflung.search.tree.answers import OUT_OF_SCALE, UNFINISHED, Answers, IndexedTable, LocatedQueries, give_answer
+from farflung.search.tree.boxes import Point, TreeConstraint, distance_to_box, fill_columns, near_box
 from farflung.search.tree.build import LEAF
 from farflung.search.tree.candidates import LANES, Candidates, append, reopen, room_of, settle, tighten
-from farflung.search.tree.tiles import (
-    TILE,
-    Quantizer,
-    Tiles,
-    error_for,
-    estimates,
-    round_row,
-    rounding_space,
-    sum_over_tile,
-    to_filter_units,
-    upper_bounds,
-)
+from farflung.search.tree.rounding import Quantizer, round_row, set_limit, to_filter_units
+from farflung.search.tree.tiles import TILE, Probe, bounds_in_tile, meet_tile, probe_space
 
 BLOCK = 64
-UNFINISHED = -1
-
-
-class IndexedTable(NamedTuple):
-    rows: KernelRows
-    first: Array
-    counts: Array  # readable for a vector past its end
-    nodes: Array
-    boxes: Array
-    tiles: Tiles
-
-
-class LocatedQueries(NamedTuple):
-    rows: KernelRows
-    chosen: Array  # which rows to search for, in the order of their leaves
-    leaves: Array
-
-
-class Answers(NamedTuple):
-    scores: Array
-    sizes: Array  # of each query's list; UNFINISHED if it ran out of room
-    positions: Array  # the lists, end to end; empty if only the scores are wanted
-    distances: Array
-    copies: Array
 
 
 class Scratch(NamedTuple):
     columns: Array  # the block's coordinates
-    rounded: Array
-    errors: Array  # each query's absolute error in the current leaf
-    thresholds: Array
-    active: Array
-    sums: Array
-    estimates: Array
+    probe: Probe
+    point: Point
     stack: Array
 
 
 def scratch_space(width: int, depth: int) -> Scratch:
     return Scratch(
-        columns=aligned((width, BLOCK), np.float64),
-        rounded=rounding_space(BLOCK, width),
-        errors=np.zeros(BLOCK, np.float32),
-        thresholds=np.zeros(BLOCK, np.float32),
-        active=np.zeros(BLOCK, np.uint32),
-        sums=aligned((BLOCK, TILE), np.float32),
-        estimates=aligned((TILE,), np.float32),
-        stack=np.zeros((3, depth + 2), np.int64),
+        aligned((width, BLOCK), np.float64),
+        probe_space(BLOCK, width),
+        Point.space(width),
+        np.zeros((3, depth + 2), np.int64),
     )
-
-
-@inline
-def _threshold(quantizer: Quantizer, limit: float, error: float) -> float:
-    """The largest estimate that a row within `limit` can have."""
-    threshold = limit * (MARGIN + quantizer.relative) + error
-    return threshold if threshold < TRUSTED else np.inf
 
 
 @kernel
@@ -121,11 +68,14 @@ def walk(
     for begin in range(0, len(leaves), BLOCK):
         block = queries.chosen[begin : begin + BLOCK]
         scores, sizes = answers.scores[begin:], answers.sizes[begin:]
+        fill_columns(queries.rows, block, scratch.columns)
         for query in range(len(block)):
-            for column in range(queries.rows.width):
-                scratch.columns[column, query] = coordinate(queries.rows, block[query], column)
             found.sizes[query], found.credit[query] = 0, spec.k + spec.skip_copy
-            found.limits[query] = scores[query] = np.inf
+            found.limits[query] = found.reaches[query] = scores[query] = np.inf
+            if len(queries.reaches):
+                found.limits[query] = (
+                    to_filter_units(quantizer, queries.reaches[begin + query]) * MARGIN + FLOAT64_UNDERFLOW
+                )
             sizes[query] = 0
 
         alive, query = low_bits(len(block)), 0
@@ -136,11 +86,10 @@ def walk(
                 group |= 1 << query
                 query += 1
             following = signed(leaves[begin + query]) if query < len(block) else -1
-            wanted = True
             while True:
-                if wanted and group & alive:
+                if group & alive:
                     alive &= ~_sweep(
-                        quantizer, table, constraint, spec, queries.rows, block, found, scratch, scores, sizes,
+                        quantizer, table, constraint, spec, queries, block, found, scratch, scores, sizes,
                         target, group & alive,
                     )  # fmt: skip
                 depth = nodes[node]["depth"]
@@ -150,26 +99,20 @@ def walk(
                 if node < following < nodes[node]["end"]:
                     waiting[depth] = group
                     break
-                wanted = nodes[node]["stop"] - nodes[node]["start"] < spec.effort
                 parent = signed(nodes[node]["parent"])
                 target = signed(nodes[parent]["right"]) if node == parent + 1 else parent + 1
                 node = parent
 
         while alive:
             query, alive = first_bit(alive), without_first_bit(alive)
-            if spec.effort < EVERY_ROW or found.sizes[query] > 2 * (spec.k + 4):
+            if found.sizes[query] > 2 * (spec.k + 4):
                 scores[query] = tighten(quantizer, spec, found, query)
-            if scores[query] < spec.cut or spec.effort < EVERY_ROW:
+            if scores[query] < spec.cut:
                 continue
             row = block[query]
-            settle(quantizer, spec, found, query, queries.rows, row, table.rows, table.first, constraint)
-            if 0 < len(answers.positions) < written + found.sizes[query]:
-                sizes[query] = UNFINISHED
-                continue
-            scores[query], sizes[query] = _answer(
-                quantizer, table, spec, queries.rows, row, found, query, answers, written
-            )
-            written += sizes[query]
+            settle(quantizer, spec, found, query, queries.rows, row, table.rows, table.first, constraint.radii)
+            nearest = found.exact[0, : found.sizes[query]], found.positions[query], found.copies[query]
+            written = give_answer(quantizer, table, spec, queries.rows, row, *nearest, answers, begin + query, written)
 
 
 @inline
@@ -178,7 +121,7 @@ def _sweep(
     table: IndexedTable,
     constraint: TreeConstraint,
     spec: SearchSpec,
-    rows: KernelRows,
+    queries: LocatedQueries,
     block: Array,
     found: Candidates,
     scratch: Scratch,
@@ -188,13 +131,10 @@ def _sweep(
     asking: int,
 ) -> int:
     """Search a subtree for the queries in the mask `asking`. Return the mask of those that have stopped for good."""
-    stack, stopped, pending = scratch.stack, 0, 1
-    stack[0, 0], stack[1, 0] = root, asking
+    stack, probe, stopped, pending = scratch.stack, scratch.probe, 0, 1
+    stack[0, 0], stack[1, 0], rows = root, asking, queries.rows
     each = spec.cut / (1 if spec.kth else spec.k)
-    surely_near = (
-        min(to_filter_units(quantizer, each), TRUSTED) * (1 - quantizer.relative) / MARGIN**2 - quantizer.floor
-    )
-    surely_near = surely_near if each > FLOAT64_UNDERFLOW else -np.inf
+    surely_near = min(to_filter_units(quantizer, each), TRUSTED) / MARGIN**2 if each > FLOAT64_UNDERFLOW else 0.0
     while pending:
         pending -= 1
         number, asking = stack[0, pending], stack[1, pending] & ~stopped
@@ -222,76 +162,82 @@ def _sweep(
         leaf, count = node["leaf"], 0
         while asking:
             query, asking = first_bit(asking), without_first_bit(asking)
-            size = round_row(quantizer, rows, block[query], table.tiles.centres, leaf, scratch.rounded, query)
-            error = error_for(quantizer, size)
-            scratch.errors[query] = error
-            scratch.thresholds[query] = _threshold(quantizer, min(found.limits[query], cap), error)
-            scratch.active[count] = query
+            reach = found.reaches[query]
+            if reach < np.inf:  # more rows at this very distance would change nothing
+                if distance_to_box(table.boxes, number, quantizer.metric, rows, block[query], scratch.point) >= reach:
+                    continue
+            round_row(quantizer, rows, block[query], table.tiles.frames, leaf, probe.rounded, query)
+            set_limit(quantizer, probe.rounded, query, min(found.limits[query], cap))
+            probe.active[count] = query
             count += 1
 
         start = signed(node["start"])
         for tile_number in range(table.tiles.starts[leaf], table.tiles.starts[leaf + 1]):
             tile, present = table.tiles.words[tile_number], low_bits(min(TILE, node["stop"] - start))
-            sum_over_tile(quantizer, tile, scratch.rounded, scratch.active, count, scratch.sums)
-            stopped_before = stopped
-            for slot in range(count):
-                query = scratch.active[slot]
-                values = estimates(quantizer, tile, scratch.rounded, query, scratch.sums, slot)
-                passed = ~bits(values > scratch.thresholds[query]) & present
-                if passed == 0:
-                    continue
-                if bit_count(bits(values < surely_near - scratch.errors[query]) & present) > spec.k:
-                    scores[query] = spec.cut * JUST_BELOW  # this tile alone puts it below the cut
-                    stopped |= 1 << query
-                    continue
-                _admit(quantizer, table, constraint, spec, block, found, scratch, query, start, values, passed)
-                if found.credit[query] <= 0 or found.sizes[query] > room_of(found):
-                    if not _make_room(quantizer, table, constraint, spec, rows, block, found, scores, sizes, query):
+            slots, stopped_before = meet_tile(quantizer, tile, probe, count), stopped
+            while slots:
+                slot, slots = first_bit(slots), without_first_bit(slots)
+                query, passed = probe.active[slot], probe.passed[slot] & present
+                if surely_near > 0 and bit_count(passed) > spec.k:
+                    if bit_count(_within(quantizer, tile, probe, slot, surely_near) & present) > spec.k:
+                        scores[query] = spec.cut * JUST_BELOW  # this tile alone puts it below the cut
                         stopped |= 1 << query
-                    limit = min(found.limits[query], cap)
-                    scratch.thresholds[query] = _threshold(quantizer, limit, scratch.errors[query])
+                        continue
+                if constraint.kind == HIGHER_KEY:
+                    passed = _with_higher_keys(constraint, start, passed, constraint.query_keys[block[query]])
+                _admit(quantizer, table.counts, tile, probe, slot, found, start, passed)
+                if found.credit[query] <= 0 or found.sizes[query] > room_of(found):
+                    if not _make_room(quantizer, table, constraint, spec, queries, block, found, scores, sizes, query):
+                        stopped |= 1 << query
+                    set_limit(quantizer, probe.rounded, query, min(found.limits[query], cap))
             start += TILE
-            if start - node["start"] > 2 * TILE + spec.effort:
-                break
             if stopped != stopped_before:
                 still = 0
-                for query in scratch.active[:count]:
-                    scratch.active[still] = query
+                for query in probe.active[:count]:
+                    probe.active[still] = query
                     still += ~stopped >> query & 1
                 count = still
     return stopped
 
 
 @inline
+def _within(quantizer: Quantizer, tile: Array, probe: Probe, slot: int, limit: float) -> int:
+    """A mask of the tile's rows that are surely nearer than `limit`."""
+    near = 0
+    for offset in range(0, TILE, FLOATS):
+        near |= bits(bounds_in_tile(quantizer, tile, probe, slot, offset)[1] < limit) << offset
+    return near
+
+
+@inline
+def _with_higher_keys(constraint: TreeConstraint, start: int, passed: int, key: float) -> int:
+    unchecked = passed
+    while unchecked:
+        offset, unchecked = first_bit(unchecked), without_first_bit(unchecked)
+        passed &= ~(signed(constraint.keys[start + offset] <= key) << offset)
+    return passed
+
+
+@inline
 def _admit(
     quantizer: Quantizer,
-    table: IndexedTable,
-    constraint: TreeConstraint,
-    spec: SearchSpec,
-    block: Array,
+    counts: Array,
+    tile: Array,
+    probe: Probe,
+    slot: int,
     found: Candidates,
-    scratch: Scratch,
-    query: int,
     start: int,
-    values: Array,
     passed: int,
 ) -> None:
     """Add the rows of a tile that passed the filter to a query's candidates."""
-    if constraint.kind == HIGHER_KEY:
-        unchecked = passed
-        while unchecked:
-            offset, unchecked = first_bit(unchecked), without_first_bit(unchecked)
-            passed &= ~(signed(constraint.keys[start + offset] <= constraint.query_keys[block[query]]) << offset)
-    error = scratch.errors[query]
-    store(scratch.estimates, (0,), values)
+    query = probe.active[slot]
     size, joined = found.sizes[query], repeat(np.int32(0), FLOATS)
     while passed:
         offset = first_bit(passed) & -FLOATS
         mask = passed >> offset & 0xFFFF
         passed ^= mask << offset
-        some, copies = load(scratch.estimates, (offset,), FLOATS), load(table.counts, (start + offset,), FLOATS)
-        lower = lower_of(higher_of(some - error, 0), TRUSTED) * np.float32(1 - quantizer.relative)
-        upper, positions = upper_bounds(quantizer, some, error), load(LANES, (0,), FLOATS) + (start + offset)
+        lower, upper = bounds_in_tile(quantizer, tile, probe, slot, offset)
+        positions, copies = load(LANES, (0,), FLOATS) + (start + offset), load(counts, (start + offset,), FLOATS)
         size = append(found, query, size, mask, lower, upper, positions, copies)
         joined += only(copies, mask)
     found.sizes[query] = size
@@ -304,7 +250,7 @@ def _make_room(
     table: IndexedTable,
     constraint: TreeConstraint,
     spec: SearchSpec,
-    rows: KernelRows,
+    queries: LocatedQueries,
     block: Array,
     found: Candidates,
     scores: Array,
@@ -316,8 +262,15 @@ def _make_room(
     if scores[query] < spec.cut:
         return False
     size = found.sizes[query]
-    if size > room_of(found) or (found.limits[query] == np.inf and size > spec.k):
-        settle(quantizer, spec, found, query, rows, block[query], table.rows, table.first, constraint)
+    if size > room_of(found) or (found.limits[query] >= TRUSTED and size > spec.k):
+        row = block[query]
+        reach = settle(quantizer, spec, found, query, queries.rows, row, table.rows, table.first, constraint.radii)
+        if len(queries.reaches) and 0 < reach < np.inf:
+            if not LEAST_RESOLVED < found.limits[query] < TRUSTED:
+                scores[query], sizes[query] = reach, OUT_OF_SCALE
+                return False
+        if size > room_of(found) and not (spec.ties or spec.by_row):
+            found.reaches[query] = reach
         reopen(quantizer, found, query)
         if found.sizes[query] > room_of(found) * 3 // 4:
             sizes[query] = UNFINISHED
@@ -325,39 +278,3 @@ def _make_room(
     # Tied rows cannot be thinned, so the more of them there are, the rarer the attempts.
     found.credit[query] = max(found.credit[query], found.sizes[query] - spec.k)
     return True
-
-
-@inline
-def _answer(
-    quantizer: Quantizer,
-    table: IndexedTable,
-    spec: SearchSpec,
-    rows: KernelRows,
-    row: int,
-    found: Candidates,
-    query: int,
-    answers: Answers,
-    written: int,
-) -> tuple[float, int]:
-    """A settled query's score, and the length of the list written for it."""
-    distances, positions, copies, size = (
-        found.exact[0],
-        found.positions[query],
-        found.copies[query],
-        found.sizes[query],
-    )
-    if spec.skip_copy:
-        for entry in range(size):
-            if distances[entry] > 0:
-                break
-            if quantizer.metric != COSINE or are_copies(rows, row, table.rows, table.first[positions[entry]]):
-                copies[entry] -= 1
-                break
-    score, members = add_nearest(distances, copies, 0, size, spec.k, spec.kth, spec.ties)
-    end = written
-    for entry in range(members if len(answers.positions) else 0):
-        if copies[entry]:
-            answers.positions[end], answers.distances[end] = positions[entry], distances[entry]
-            answers.copies[end] = copies[entry]
-            end += 1
-    return score, end - written

@@ -1,0 +1,129 @@
+"""Every row's neighbours in a narrow table, with one query in each lane of a vector.
+
+The rows of a leaf have much the same neighbours, so they search together, in the sorted slots of `slots.py`. A query is
+finished if its exact k-th distance is below all that its last slot can truly be, since every row outside the slots is
+at least that far.
+"""
+
+import numpy as np
+
+from farflung._util.arrays import Array
+from farflung._util.jit import inline, kernel
+from farflung._util.threads import for_each_thread
+from farflung.search.kernels.simd import (
+    FLOATS,
+    low_bits,
+    signed,
+    unsigned,
+)
+from farflung.search.queries import SearchSpec
+from farflung.search.tolerances import MARGIN, TRUSTED
+from farflung.search.tree.answers import UNFINISHED, Answers, Bulk, IndexedTable, give_answer
+from farflung.search.tree.boxes import near_box
+from farflung.search.tree.build import LEAF
+from farflung.search.tree.candidates import finish_sorting
+from farflung.search.tree.measure import measure
+from farflung.search.tree.rounding import Quantizer, to_filter_units
+from farflung.search.tree.slots import BLUR, TAGS, Lanes, lanes_space, meet_leaf, open_block
+from farflung.search.tree.tiles import TILE
+
+_MOST_COLUMNS = 5
+MOST_SLOTS = 128
+_FEWEST_SPARE, _MOST_SPARE = 2, 32  # slots beyond the k-th, for rows that nearly tie with it
+
+
+def lanes(quantizer: Quantizer, table: IndexedTable, spec: SearchSpec, leaves: Array, edges: Array) -> Bulk | None:
+    """None where the walk will do better."""
+    count, width, needed = len(table.first), table.rows.width, spec.k + spec.skip_copy
+    if width > _MOST_COLUMNS or needed > MOST_SLOTS or count < 2 * (needed + _MOST_SPARE):
+        return None
+    spare, depth = _FEWEST_SPARE, int(table.nodes["depth"].max())
+    space = for_each_thread(lambda: lanes_space(width, needed + _MOST_SPARE, depth))
+
+    def answer(start: int, stop: int, answers: Answers) -> None:
+        nonlocal spare
+        if (tried := spare) > _MOST_SPARE:
+            answers.sizes[:] = UNFINISHED
+            return
+        _answer_leaves(quantizer, table, spec, leaves[start:stop], needed + tried, space(), answers)
+        if 6 * np.count_nonzero(answers.sizes == UNFINISHED) > len(answers.sizes) > 256:  # many ties
+            spare = 2 * tried
+
+    return Bulk(np.arange(count), edges, 1 + 1024 * len(leaves) // count, answer)
+
+
+@kernel
+def _answer_leaves(
+    quantizer: Quantizer,
+    table: IndexedTable,
+    spec: SearchSpec,
+    leaves: Array,
+    slots: int,
+    own: Lanes,
+    answers: Answers,
+) -> None:
+    number = written = 0
+    for leaf in leaves:
+        for start in range(table.nodes[leaf]["start"], table.nodes[leaf]["stop"], TILE):
+            block = table.first[start : min(start + TILE, table.nodes[leaf]["stop"])]
+            filled = _fill_slots(quantizer, table, signed(leaf), block, slots, own)
+            for query in range(len(block)):
+                answers.sizes[number] = UNFINISHED
+                if filled >> query & 1 and own.limits[query] < TRUSTED:
+                    written = _answer(quantizer, table, spec, block[query], query, slots, own, answers, number, written)
+                number += 1
+
+
+@inline
+def _fill_slots(quantizer: Quantizer, table: IndexedTable, home: int, block: Array, slots: int, own: Lanes) -> int:
+    """Search the tree for a block of one leaf's rows. Return the mask of those whose groups did not give up."""
+    open_block(table.rows, block, slots, own)
+    alive, pending, own.stack[0] = low_bits(len(block)), 1, 0
+    while pending:
+        pending -= 1
+        number, asking = own.stack[pending], alive
+        node = table.nodes[number]
+        if not number <= home < node["end"]:
+            asking = near_box(
+                table.boxes, number, quantizer.metric, quantizer.scale, own.columns, own.limits, np.inf, alive
+            )
+        if asking and node["column"] != LEAF:
+            near, far = number + 1, signed(node["right"])
+            if far <= home < node["end"] or (not near <= home < far and own.columns[node["column"], 0] > node["value"]):
+                near, far = far, near
+            own.stack[pending], own.stack[pending + 1] = far, near
+            pending += 2
+        elif asking:
+            alive &= ~meet_leaf(quantizer, table, number, asking, slots, own)
+    return alive
+
+
+@inline
+def _answer(
+    quantizer: Quantizer,
+    table: IndexedTable,
+    spec: SearchSpec,
+    row: int,
+    query: int,
+    slots: int,
+    own: Lanes,
+    answers: Answers,
+    number: int,
+    written: int,
+) -> int:
+    group, place = unsigned(query) // unsigned(FLOATS), unsigned(query) % unsigned(FLOATS)
+    distances, positions, copies = own.distances[: slots - 1], own.positions[: slots - 1], own.copies
+    for slot in range(unsigned(slots - 1)):
+        positions[slot] = own.tagged[group, unsigned(own.slots[group, slot, place] & TAGS - 1)]
+        copies[slot] = table.counts[unsigned(positions[slot])]
+    measure(quantizer.metric, table.rows, row, table.rows, table.first, positions, own.distances)
+    finish_sorting(distances, positions, copies, table.first, spec.by_row)  # the tags blur the order a little
+    missing, reach = spec.k + spec.skip_copy, np.inf
+    for slot in range(unsigned(slots - 1)):
+        reach = distances[slot] if missing > 0 else reach
+        missing -= copies[slot]
+    error = own.errors[query] + quantizer.floor
+    others = own.limits[query] * (1 - BLUR) - error
+    if not to_filter_units(quantizer, reach) * (MARGIN + quantizer.relative) < others:
+        return written
+    return give_answer(quantizer, table, spec, table.rows, row, distances, positions, copies, answers, number, written)
