@@ -84,6 +84,27 @@ def test_the_uncompiled_route_agrees_with_the_naive_twin(shape, metric):
     assert_allclose(scores, naive.weights(X, X, 6, metric=metric), rtol=1e-9, atol=1e-12)
 
 
+@pytest.mark.parametrize("shape", ["grid", "decimal grid"])
+def test_both_routes_list_tied_neighbours_alike(shape):
+    def listed():
+        graph = farflung.neighbors(X, 5)
+        return [graph.to_sparse(ties=ties).indices for ties in (True, False)]
+
+    X = table(shape, 900, 3)
+    with fresh_process():
+        found = listed()
+    assert_all_equal(found, listed())
+
+
+@pytest.mark.parametrize("detector", [farflung.SolvingSet(5), farflung.Ensemble(5, rescale=False)])
+def test_both_routes_keep_the_same_rows(detector):
+    X = table("gaussian", 700, 2)
+    X[::2, 0] = 1e30  # which swamps the other column in a projection
+    with fresh_process():
+        scores = detector.fit(X).outlier_score(X)
+    assert_array_equal(scores, detector.fit(X).outlier_score(X))
+
+
 def test_a_negative_zero_is_a_copy_of_zero():
     with fresh_process():
         assert index(np.array([[0.0, 1], [-0.0, 1], [2, 1]])).distinct.counts.tolist() == [2, 1]
@@ -150,6 +171,11 @@ def test_a_large_job_and_a_process_that_keeps_asking_use_the_kernels():
         assert route._spent == math.inf
     with fresh_process(0.05):
         assert not isinstance(index(table("gaussian", 20_000, 3)), UncompiledSearcher)
+
+
+def test_middling_jobs_add_up_across_runs_and_small_ones_do_not(tmp_path):
+    code = "from farflung.search.route import starts_without_kernels as s; print(s(2), all(map(s, [0.05] * 200)))"
+    assert [python(code, tmp_path) for _ in range(3)] == ["True True\n", "True True\n", "False True\n"]
 
 
 def test_small_arrays_need_no_numba(tmp_path):

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 import farflung
 from farflung._util.checks import noted, warn
 from farflung._util.side_by_side import side_by_side
-from farflung.encoding import reading
+from farflung.encoding import features, reading
 
 ROWS = 1200
 
@@ -18,6 +18,7 @@ ROWS = 1200
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     monkeypatch.setattr(reading, "_ROWS_A_PIECE", 150)
+    monkeypatch.setattr(features, "_ROWS_A_CALL", 100)
 
 
 def cells(**spoiled):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from farflung._util.arrays import Array
+from farflung._util.threads import in_chunks
 from farflung.encoding.columns import Category, Column, Date, level_of
 from farflung.encoding.learned.layout import CLOCK, INSTANT, LEVEL, NUMBER
 from farflung.encoding.learned.learn import learn_space
@@ -10,6 +11,8 @@ from farflung.encoding.learned.shapes import Feature
 from farflung.encoding.learned.space import Space
 from farflung.encoding.moving import horizon_of, latest_level, open_cycle, turnover_of
 from farflung.encoding.wholes import Place, Vector
+
+_ROWS_A_CALL = 1 << 12
 
 
 def kinds_of(column: Column) -> list[int]:
@@ -20,8 +23,16 @@ def kinds_of(column: Column) -> list[int]:
     return [LEVEL if isinstance(column, Category) else NUMBER]
 
 
-def feature_values(columns: list[Column], values: list[Array]) -> Array:
+def feature_values(columns: list[Column], values: list[Array], threads: int = 1) -> Array:
     """From each column's values to a table with a column for each feature."""
+    if threads > 1 and (count := len(values[0])) > _ROWS_A_CALL:
+        table = np.empty((count, sum(len(kinds_of(column)) for column in columns)))
+
+        def fill(start: int, stop: int) -> None:
+            table[start:stop] = feature_values(columns, [own[start:stop] for own in values])
+
+        in_chunks(fill, count, threads, _ROWS_A_CALL)
+        return table
     parts = []
     for column, own in zip(columns, values, strict=True):
         if not kinds_of(column):
@@ -52,4 +63,4 @@ def space_for(
             cycle = open_cycle(column.name, own)
             horizon = cycle or horizon_of(column.name, own, dates)
             features.append(Feature(NUMBER, weight, horizon=horizon, wraps=cycle is not None))
-    return learn_space(features, feature_values(columns, values), threads, census)
+    return learn_space(features, feature_values(columns, values, threads), threads, census)

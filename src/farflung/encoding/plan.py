@@ -293,7 +293,7 @@ class Plan:
     ) -> Array:
         """The other columns' coordinates. Accepted rows also move the `wholes`, in place."""
         if self.space is not None:
-            features = feature_values(self.compared, [values for values, _ in read])
+            features = feature_values(self.compared, [values for values, _ in read], threads)
             points = self.space.points(features, threads)
             if self.pardons is not None:
                 self.pardons.move(self.space, features, points, wholes)

@@ -13,10 +13,12 @@ from typing import Any, cast
 
 import numpy as np
 
+from farflung._util import kernel_cache
 from farflung._util.jit import Function, kernel
-from farflung._util.kernel_cache import has_kernels
 
 _LOADING_SECONDS, _COMPILING_SECONDS = 0.1, 5.0
+_NOTICEABLE_SECONDS = 0.3
+_TREE, _TALLY = "farflung.search.tree", "seconds-without-kernels"
 _SECONDS_A_STEP = 5e-7  # of a kernel's loop, in Python
 
 _spent = 0.0  # seconds of a processor
@@ -30,13 +32,24 @@ def use_kernels() -> None:
 
 @functools.cache
 def is_compiled() -> bool:
-    return has_kernels("farflung.search.tree")
+    return kernel_cache.has_kernels(_TREE)
 
 
 def kernels_pay(seconds: float = 0.0) -> bool:
     """For a job that would take so long without them."""
     total = _spent + seconds
     return total > _COMPILING_SECONDS or (total > _LOADING_SECONDS and is_compiled())
+
+
+def starts_without_kernels(seconds: float) -> bool:
+    """For a new table. Longer jobs are added up on disk, so that whoever keeps running them gets the kernels too."""
+    if kernels_pay(seconds):
+        return False
+    if seconds < _NOTICEABLE_SECONDS:
+        return True
+    seconds += float(kernel_cache.read(_TREE, _TALLY) or 0)
+    kernel_cache.write(_TREE, _TALLY, str(seconds).encode())
+    return seconds <= _COMPILING_SECONDS
 
 
 @contextlib.contextmanager

@@ -31,7 +31,7 @@ _FAR = 1e300  # the bound of a place that holds no row
 def suits(rows: Array, metric: Metric) -> bool:
     """Whether to start without a tree."""
     seconds = _seconds(len(rows), rows, metric, _USUAL_K)
-    return not route.kernels_pay(seconds) and rows.size <= _MOST_CELLS and _is_tame(rows, metric)
+    return rows.size <= _MOST_CELLS and route.starts_without_kernels(seconds) and _is_tame(rows, metric)
 
 
 def index_with_tree(rows: Array, metric: Metric, threads: int, counts: Array | None = None) -> Searcher:
