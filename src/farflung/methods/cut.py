@@ -10,6 +10,7 @@ from farflung.search.tolerances import LARGEST_EXPONENT
 
 TAIL_ROWS = 40  # below a gap in the scores, that show where the tail is heading
 _LEAST_STEP = 0.03
+_SAMPLE_STEP = 61
 
 
 class Cut(NamedTuple):
@@ -21,9 +22,21 @@ class Cut(NamedTuple):
         return math.nextafter(self.threshold, math.inf) if self.strict else self.threshold
 
 
+def _contenders(scores: Array, n: int) -> Array:
+    """The places of the n largest scores and of some more, which a sample finds sooner than a selection among all."""
+    sample, wanted = scores[::_SAMPLE_STEP], 8 + 3 * n // (2 * _SAMPLE_STEP)
+    if len(sample) > 8 * wanted:
+        places = np.flatnonzero(scores >= np.partition(sample, -wanted)[-wanted])
+        if len(places) >= n:
+            return places
+    return np.arange(len(scores))
+
+
 def nth_largest(scores: Array, counts: Array, n: int) -> float:
     """The n-th largest score, where each stands for `counts` rows, or 0 if there are fewer than n."""
-    largest = np.argpartition(scores, -n)[-n:] if n < len(scores) else np.arange(len(scores))
+    largest = _contenders(scores, n)
+    if n < len(largest):
+        largest = largest[np.argpartition(scores[largest], -n)[-n:]]
     largest = largest[np.argsort(-scores[largest])]
     place = np.searchsorted(counts[largest].cumsum(), n)
     return float(scores[largest[place]]) if place < len(largest) else 0.0
