@@ -9,12 +9,12 @@ its copies are taken to lie a *spacing* apart: the distance to the k-th distinct
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from farflung._util.arrays import Array
-from farflung._util.errors import InputError, TooLargeError
+from farflung._util.errors import InputError
 from farflung.search import (
     TIE,
     AtPositions,
@@ -26,14 +26,23 @@ from farflung.search import (
     Searcher,
     group_by,
     in_chunks,
-    members_of,
 )
-from farflung.search.kernels.bit_sets import BitSets, bit_sets
+from farflung.search.neighborhoods import add_nearest
+from farflung.search.route import light_kernel
 from farflung.search.tolerances import CONSTANT_SPACING, LEAST_SPACING
 
 Result = TypeVar("Result")
 
-_MOST_TIED_PAIRS = 2e10
+
+class Lists(NamedTuple):
+    """Positions without their distances. List i runs from `offsets[i]` to `offsets[i + 1]`."""
+
+    offsets: Array
+    positions: Array
+
+    @staticmethod
+    def of(lists: Neighborhoods) -> "Lists":
+        return Lists(lists.offsets, lists.positions.view(np.uint32))
 
 
 class Graph:
@@ -85,6 +94,13 @@ class Graph:
         self.map(lambda part: values.put(part.queries, job(part)), parts)
         return values
 
+    def run(self, kernel: Callable[..., None], *arguments: object) -> None:
+        """Call `kernel(*part, *arguments)` for each part. It writes its results by query."""
+        if len(self.parts) == 1:  # for one row, the way through the threads would cost more than the kernel
+            kernel(*self.parts[0], *arguments)
+        else:
+            self.map(lambda part: kernel(*part, *arguments))
+
     @property
     def queries(self) -> Queries:
         return AtPositions(np.arange(self.size))
@@ -97,7 +113,9 @@ class Graph:
     @cached_property
     def kth(self) -> Array:
         """Each query's distance to its k-th neighbour."""
-        return self.each(lambda part: part.kth(self.k))
+        kth = np.empty(self.size)
+        self.run(_kth, self.k, kth)
+        return kth
 
     @cached_property
     def spacing(self) -> Array:
@@ -164,12 +182,26 @@ class Graph:
         one_way = Neighborhoods.joined(self.map(lambda part: part.keeping(part.distances > radii[part.positions])))
         return self._grouped(one_way.positions, one_way.per_edge(one_way.queries.astype(np.int32)), one_way.distances)
 
+    @property
+    def reverse_lists(self) -> Lists:
+        """For each query, the training rows that count it among their neighbours, or at least those of `reverse`."""
+        self.share("kth", self.kth)  # from which new rows find theirs
+        return self.incoming
+
     @cached_property
-    def incoming(self) -> BitSets:
+    def incoming(self) -> Lists:
         """For each training row, all that have it as a neighbour."""
-        targets = np.concatenate([part.positions for part in self.parts]).view(np.uint32)
-        sources = np.concatenate(self.map(lambda part: part.per_edge(part.queries.astype(np.uint32))))
-        return bit_sets(*group_by(targets, self.size, self.distinct.threads, sources), self.distinct.threads)
+        ends = np.cumsum([len(part.positions) for part in self.parts])
+        targets, sources = np.empty(ends[-1], np.uint32), np.empty(ends[-1], np.uint32)
+
+        def gather(start: int, stop: int) -> None:
+            for part, end in zip(self.parts[start:stop], ends[start:stop], strict=True):
+                edges = slice(end - len(part.positions), end)
+                targets[edges], sources[edges] = part.positions, part.per_edge(part.queries.astype(np.uint32))
+
+        in_chunks(gather, len(self.parts), self.distinct.threads, 1)
+        positions, offsets = group_by(targets, self.size, self.distinct.threads, sources)
+        return Lists(offsets, positions)
 
     def _grouped(self, queries: Array, positions: Array, distances: Array) -> Neighborhoods:
         edges, offsets = group_by(queries.astype(np.uint32), self.size, self.distinct.threads)
@@ -178,23 +210,15 @@ class Graph:
             np.arange(self.size), offsets, positions, distances[edges], self.distinct.counts[positions]
         )
 
-    def among_neighbors(self, searcher: Searcher, kernel: Callable[..., None], *arguments: object) -> Array:
-        """A value for each query from `kernel(members, lists, start, stop, values, scratch, *arguments)`."""
-        tied = np.concatenate([part.lengths[part.lengths > 64 + 4 * self.k] for part in self.parts])
-        if (pairs := np.square(tied, dtype=float).sum()) > _MOST_TIED_PAIRS:
-            raise TooLargeError(
-                f"up to {tied.max():,} rows tie for a row's k-th place, as they do around a wildly large value or an "
-                f"empty document, and this method would measure {pairs:.1e} pairs of them. "
-                "Use knn, lof, inflo or ddpos."
-            )
 
-        def job(part: Neighborhoods) -> Array:
-            values = np.empty(len(part.queries))
-            for members, start, stop in members_of(searcher, part):
-                kernel(members, part, start, stop, values, np.empty((2, len(members.distances))), *arguments)
-            return values
-
-        return self.each(job)
+@light_kernel
+def _kth(queries: Array, offsets: Array, _: Array, distances: Array, copies: Array, k: int, kth: Array) -> None:
+    for number in range(len(queries)):
+        start, stop = offsets[number], offsets[number + 1]
+        if stop - start > 1 and distances[stop - 1] > distances[stop - 2] * (1 + TIE):  # no tie follows the k-th
+            kth[queries[number]] = distances[stop - 1]
+        else:
+            kth[queries[number]] = add_nearest(distances, copies, start, stop, k, True, False)[0]
 
 
 class NewRowsGraph(Graph):
@@ -220,6 +244,14 @@ class NewRowsGraph(Graph):
     @property
     def training(self) -> Graph:
         return self._training()
+
+    @property
+    def training_reach(self) -> Array:
+        return self.known["reach"]
+
+    @property
+    def reverse_lists(self) -> Lists:
+        return Lists.of(self.reverse)
 
     @cached_property
     def reverse(self) -> Neighborhoods:

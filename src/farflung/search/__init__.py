@@ -6,12 +6,13 @@ from farflung._util.sparse import SparseRows
 from farflung._util.threads import in_chunks, thread_count
 from farflung.search.brute import BruteSearcher
 from farflung.search.distinct import DistinctRows
+from farflung.search.kernels.blocks import Pairs
 from farflung.search.kernels.grouping import group_by
 from farflung.search.kernels.members import Members, measure_from, open_members
 from farflung.search.kernels.simd import unsigned
 from farflung.search.metrics import Metric, MetricLike, metric_for
 from farflung.search.neighborhoods import Neighborhoods
-from farflung.search.pairs import measure_edges, members_of
+from farflung.search.pairs import members_of, pair_measure
 from farflung.search.precomputed import ListSearcher, MatrixSearcher
 from farflung.search.queries import AtPositions, FromTable, KnnScore, Queries
 from farflung.search.route import use_kernels
@@ -31,6 +32,7 @@ __all__ = [
     "Metric",
     "MetricLike",
     "Neighborhoods",
+    "Pairs",
     "Queries",
     "Searcher",
     "build_index",
@@ -38,11 +40,11 @@ __all__ = [
     "in_chunks",
     "inline",
     "kernel",
-    "measure_edges",
     "measure_from",
     "members_of",
     "metric_for",
     "open_members",
+    "pair_measure",
     "row_lists",
     "thread_count",
     "unsigned",

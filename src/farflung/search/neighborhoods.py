@@ -76,12 +76,6 @@ class Neighborhoods(NamedTuple):
         """The sum of each query's k smallest distances, or the k-th."""
         return self._nearest(k, kth, ties=False)[0]
 
-    def kth(self, k: int) -> Array:
-        """Each query's k-th distance, in lists that were made for this k."""
-        if len(self.copies) == k * len(self.queries) and self.copies.max(initial=1) == 1:
-            return self.distances[k - 1 :: k]
-        return self.knn_scores(k, kth=True)
-
     def narrowed(self, k: int, ties: bool = True) -> "Neighborhoods":
         """The neighbourhoods for a smaller k."""
         stops = self._nearest(k, kth=True, ties=ties)[1]

@@ -1,39 +1,40 @@
 """Distances between given rows, with no search: by the kernels where a searcher allows it, or else by its own."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from farflung._util.arrays import Array, require_memory
-from farflung.search.kernels.grouping import group_by
+from farflung.search.kernels.blocks import BLOCK, Pairs, pair_distances, workspace
 from farflung.search.kernels.members import Members, member_space
-from farflung.search.kernels.rows import EUCLIDEAN, as_kernel_rows, edge_distances
+from farflung.search.kernels.rows import EUCLIDEAN, as_kernel_rows
 from farflung.search.neighborhoods import Neighborhoods
 from farflung.search.searcher import Searcher
 
 
-def measure_edges(searcher: Searcher, table: Array, offsets: Array, positions: Array) -> tuple[Array, Array]:
-    """The distances and copies of given edges from a table's rows. A row's own copy counts only if it is novel."""
-    distinct, rows, code = searcher.distinct, searcher.kernel_rows, searcher.metric.code
+def pair_measure(searcher: Searcher, table: Array) -> Callable[[Pairs], Array]:
+    """A function that measures pairs of a table's rows and positions. Its next call may overwrite what it returns."""
+    rows, code = searcher.kernel_rows, searcher.metric.code
     if rows is None or code is None:
-        return _measure_by_blocks(searcher, table, offsets, positions)
-    distances, copies = np.empty(len(positions)), np.empty(len(positions), np.int32)
-    queries, owners = as_kernel_rows(table, code), np.repeat(np.arange(len(table), dtype=np.uint32), np.diff(offsets))
-    order = owners[:0]
-    if rows.width >= 32 and len(positions) > 2 * len(distinct):  # fetch each wide row once for all queries
-        order = group_by(positions.view(np.uint32), len(distinct), threads=1)[0]
-    edge_distances(code, queries, rows, distinct.first, distinct.counts, owners, positions, order, distances, copies)
-    return distances, distinct.counts[positions] if searcher.queries_are_novel else copies
+        return partial(_measure_by_query, searcher, table)
+    queries, space, distances = as_kernel_rows(table, code), workspace(code, rows.width), np.empty(0)
+
+    def measure(pairs: Pairs) -> Array:
+        nonlocal distances
+        if len(distances) < (most := min(BLOCK, len(table)) * len(pairs.masks)):
+            distances = np.empty(most)
+        return distances[: pair_distances(code, queries, rows, searcher.distinct.first, pairs, space, distances)]
+
+    return measure
 
 
-def _measure_by_blocks(searcher: Searcher, table: Array, offsets: Array, positions: Array) -> tuple[Array, Array]:
-    distances, copies = np.empty(len(positions)), searcher.distinct.counts[positions]
-    for query in np.flatnonzero(np.diff(offsets)):
-        edges = slice(offsets[query], offsets[query + 1])
-        distances[edges] = searcher.distances(table[query : query + 1], positions[edges])
-    if not searcher.queries_are_novel:
-        searcher.drop_own_copies(table, Neighborhoods(np.arange(len(table)), offsets, positions, distances, copies))
-    return distances, copies
+def _measure_by_query(searcher: Searcher, table: Array, pairs: Pairs) -> Array:
+    owners, positions = pairs.listed()
+    distances, order = np.empty(len(owners)), np.argsort(owners, kind="stable")
+    for some in np.split(order, 1 + np.flatnonzero(np.diff(owners[order]))):
+        distances[some] = searcher.distances(table[owners[some[0]] : owners[some[0]] + 1], positions[some])
+    return distances
 
 
 def can_measure(searcher: Searcher) -> bool:

@@ -11,18 +11,20 @@ from farflung._util.arrays import Array
 from farflung._util.checks import check_number
 from farflung.methods.base import Learned, Method, Scorer
 from farflung.methods.graph import Graph, NewRowsGraph
-from farflung.search import Neighborhoods, Searcher
+from farflung.search import Searcher
 from farflung.search.tolerances import LARGEST_EXPONENT
 
 
 @dataclass(kw_only=True)
 class GraphMethod(Method):
     @abstractmethod
-    def _score(self, graph: Graph) -> Array: ...
+    def _score(self, graph: Graph) -> Array:
+        """In an array of their own."""
 
     def score_graph(self, graph: Graph) -> Array:
         with np.errstate(all="ignore"):
-            return np.minimum(self._score(graph), sys.float_info.max)
+            scores = self._score(graph)
+        return np.minimum(scores, sys.float_info.max, out=scores)
 
     def learn(self, searcher: Searcher) -> Learned:
         graph = Graph.of(searcher, self.neighbors_for(len(searcher.rows)))
@@ -60,11 +62,9 @@ class DensityMethod(GraphMethod):
         return float(graph.learned("bandwidth", lambda: np.array(self.bandwidth or median())))
 
 
-def kernel_density(lists: Neighborhoods, bandwidth: float) -> Array:
-    """The mean of a Gaussian kernel over each query and its list."""
-    heights = lists.distances / bandwidth
+def kernel_heights(distances: Array, bandwidth: float, out: Array | None = None) -> Array:
+    heights = np.divide(distances, bandwidth, out=out)
     heights *= heights
     heights *= -0.5
     np.maximum(heights, -LARGEST_EXPONENT, out=heights)  # no slow denormals
-    sums, sizes = lists.sums(np.exp(heights, out=heights))
-    return (1 + sums) / (1 + sizes)
+    return np.exp(heights, out=heights)

@@ -10,6 +10,7 @@ import numpy as np
 
 from farflung._util.arrays import Array
 from farflung.methods.graph import Graph
+from farflung.methods.local.among import among_neighbors
 from farflung.methods.local.base import GraphMethod
 from farflung.search import Members, Neighborhoods, inline, kernel, measure_from, open_members
 from farflung.search.kernels.simd import DOUBLES, bits, first_bit, load, lower_of, lowest, repeat, store, where
@@ -23,9 +24,19 @@ class COF(GraphMethod):
 
     def _score(self, graph: Graph) -> Array:
         searcher = graph.searcher_for(self.name)
-        chaining = graph.among_neighbors(searcher, _chaining_distances, graph.pile_spacing, graph.k)
+        chaining = among_neighbors(
+            graph, searcher, _chaining_distances, graph.pile_spacing, graph.k, correct=_corrected
+        )
         known = graph.learned("chaining", lambda: np.where(graph.kth > 0, chaining, graph.pile_spacing))
         return graph.on_piles(1, chaining / graph.each(lambda part: part.means_at(known)))
+
+
+def _corrected(averages: Array, lists: Neighborhoods, samples: Neighborhoods) -> Array:
+    """Give the first link, which outweighs all others around a wild row, the share that it has in the whole chain."""
+    share, in_sample = 2 / (lists.sizes() + 1), 2 / (samples.sizes() + 1)
+    others = np.maximum(averages - in_sample * samples.distances[samples.offsets[:-1]], 0) / (1 - in_sample)
+    whole = share * lists.distances[lists.offsets[:-1]] + (1 - share) * others
+    return np.where(lists.lengths > samples.lengths, whole, averages)
 
 
 @inline

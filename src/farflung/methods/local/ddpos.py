@@ -11,7 +11,7 @@ import numpy as np
 from farflung._util.arrays import Array
 from farflung._util.checks import check_choice
 from farflung.methods.graph import Graph
-from farflung.methods.local.base import DensityMethod, kernel_density
+from farflung.methods.local.base import DensityMethod, kernel_heights
 from farflung.search import TIE, Neighborhoods
 
 
@@ -29,7 +29,12 @@ class DDPOS(DensityMethod):
 
     def _score(self, graph: Graph) -> Array:
         bandwidth = self._bandwidth(graph)
-        density = graph.each(lambda part: kernel_density(part, bandwidth))
+
+        def kernel_density(part: Neighborhoods) -> Array:
+            sums, sizes = part.sums(kernel_heights(part.distances, bandwidth))
+            return (1 + sums) / (1 + sizes)
+
+        density = graph.each(kernel_density)
         known, floor = graph.share("density", density), density * (1 + TIE)
 
         def to_denser_neighbors(part: Neighborhoods) -> Array:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from farflung._util.arrays import Array
 from farflung._util.errors import InputError
 from farflung.methods.graph import Graph
+from farflung.methods.local.among import among_neighbors
 from farflung.methods.local.base import GraphMethod
 from farflung.search import Members, Neighborhoods, kernel, measure_from, open_members
 
@@ -22,7 +23,7 @@ class LDOF(GraphMethod):
         if graph.k < 2:
             raise InputError("LDOF compares pairs of neighbours, so it needs `n_neighbors` of 2 or more, and 3 rows")
         searcher = graph.searcher_for(self.name)
-        inner = graph.among_neighbors(searcher, _inner_distances, graph.pile_spacing, graph.spacing)
+        inner = among_neighbors(graph, searcher, _inner_distances, graph.pile_spacing, graph.spacing)
         return graph.on_piles(0, graph.each(lambda part: part.means(part.distances)) / inner)
 
 

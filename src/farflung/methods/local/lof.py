@@ -10,6 +10,9 @@ import numpy as np
 from farflung._util.arrays import Array
 from farflung.methods.graph import Graph
 from farflung.methods.local.base import GraphMethod
+from farflung.search import inline, unsigned
+from farflung.search.neighborhoods import add_exactly
+from farflung.search.route import light_kernel
 
 
 @dataclass(kw_only=True)
@@ -19,7 +22,53 @@ class LOF(GraphMethod):
     name = "lof"
 
     def _score(self, graph: Graph) -> Array:
-        reach = graph.training_reach
-        sparsity = graph.each(lambda part: part.means(np.maximum(reach.take(part.positions), part.distances)))
-        density = graph.share("density", 1 / sparsity)
-        return graph.on_piles(1, sparsity * graph.each(lambda part: part.means_at(density)))
+        scores, density = np.empty(graph.size), np.empty(graph.size)
+        graph.run(_sparsities, graph.training_reach, scores, density)
+        graph.run(_factors, graph.share("density", density), scores)
+        return scores
+
+
+@inline
+def _mean(start: int, stop: int, positions: Array, copies: Array, values: Array, floors: Array) -> float:
+    """Of a value for each position, which is raised to its edge's floor if there are any."""
+    high = low = 0.0
+    size = 0
+    for edge in range(unsigned(start), unsigned(stop)):
+        value = values[unsigned(positions[edge])]
+        high, low = add_exactly(high, low, copies[edge] * (max(value, floors[edge]) if len(floors) else value))
+        size += copies[edge]
+    return (high + low if high < np.inf else high) / size
+
+
+@light_kernel
+def _sparsities(
+    queries: Array,
+    offsets: Array,
+    positions: Array,
+    distances: Array,
+    copies: Array,
+    reach: Array,
+    sparsity: Array,
+    density: Array,
+) -> None:
+    for number in range(len(queries)):
+        mean = _mean(offsets[number], offsets[number + 1], positions, copies, reach, distances)
+        sparsity[queries[number]] = mean
+        density[queries[number]] = 1 / mean if mean else np.inf
+
+
+@light_kernel
+def _factors(
+    queries: Array,
+    offsets: Array,
+    positions: Array,
+    distances: Array,
+    copies: Array,
+    density: Array,
+    scores: Array,
+) -> None:
+    """`scores` start as the sparsities."""
+    for number in range(len(queries)):
+        mean = _mean(offsets[number], offsets[number + 1], positions, copies, density, distances[:0])
+        is_on_pile = distances[offsets[number + 1] - 1] == 0
+        scores[queries[number]] = 1.0 if is_on_pile else scores[queries[number]] * mean

@@ -16,6 +16,8 @@ from farflung.search.kernels.sparse_rows import NO_SPARSE_ROWS, SparseKernelRows
 from farflung.search.neighborhoods import Neighborhoods
 from farflung.search.tolerances import COSINE_NOISE, LEAST_SAFE_GAP, MOST_SAFE_GAP
 
+_MOST_INSERTED = 128
+
 
 class Members(NamedTuple):
     metric: int
@@ -59,13 +61,18 @@ def open_members(members: Members, lists: Neighborhoods, query: int) -> tuple[in
     start, edges = lists.offsets[query], members.edges
     size = lists.offsets[query + 1] - start
     for member in range(size):
-        edge, place = unsigned(start + member), member
-        while place and lists.distances[edges[place - 1]] == lists.distances[edge]:
-            if not _comes_first(members, lists.positions[edge], lists.positions[edges[place - 1]]):
-                break
-            edges[place] = edges[place - 1]
-            place -= 1
-        edges[place] = edge
+        edges[member] = start + member
+    gap = size // 3 if size > _MOST_INSERTED else 1  # Shell's sort, for the many rows that tie around a wild one
+    while gap:
+        for member in range(gap, size):
+            edge, place = edges[member], member
+            while place >= gap and lists.distances[edges[place - gap]] == lists.distances[edge]:
+                if not _comes_first(members, lists.positions[edge], lists.positions[edges[place - gap]]):
+                    break
+                edges[place] = edges[place - gap]
+                place -= gap
+            edges[place] = edge
+        gap = (gap * 3 // 7) | 1 if gap > 1 else 0
     extent = 0.0
     for member in range(size):
         row = members.first[unsigned(lists.positions[edges[member]])]

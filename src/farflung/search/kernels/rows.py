@@ -24,7 +24,6 @@ from farflung.search.kernels.simd import (
     number_as,
     repeat,
     total,
-    unsigned,
 )
 from farflung.search.tolerances import COSINE_NOISE, LEAST_SAFE_SQUARES, MOST_SAFE_SQUARES
 
@@ -140,25 +139,3 @@ def distance(metric: int, these: KernelRows, this: int, those: KernelRows, that:
         gaps = (stored_values(these, this, column) - stored_values(those, that, column)) * unit
         sums += gaps * gaps
     return math.sqrt(total(sums)) / unit
-
-
-@kernel
-def edge_distances(
-    metric: int,
-    queries: KernelRows,
-    rows: KernelRows,
-    first: Array,
-    counts: Array,
-    owners: Array,
-    positions: Array,
-    order: Array,
-    distances: Array,
-    copies: Array,
-) -> None:
-    for slot in range(len(positions)):
-        edge = unsigned(order[slot] if len(order) else slot)
-        query, position = owners[edge], unsigned(positions[edge])
-        distances[edge] = distance(metric, queries, query, rows, first[position])
-        copies[edge] = counts[position]
-        if distances[edge] == 0 and are_copies(queries, query, rows, first[position]):
-            copies[edge] -= 1
