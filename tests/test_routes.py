@@ -96,6 +96,19 @@ def test_both_routes_list_tied_neighbours_alike(shape):
     assert_all_equal(found, listed())
 
 
+@pytest.mark.parametrize("metric", FAST_METRICS)
+@pytest.mark.parametrize(("shape", "columns"), [("grid", 3), ("grid", 9), ("decimal grid", 2)])
+def test_both_routes_choose_among_tied_neighbours_alike(shape, columns, metric):
+    def chosen():
+        detector = farflung.KNN(7, metric=metric).fit(X)
+        return [detector.kneighbors()[1], detector.kneighbors(X[:200] + 1)[1], detector.explain(X[:30] + 1)]
+
+    X = table(shape, 900, columns)
+    with fresh_process():
+        found = chosen()
+    assert_all_equal(found, chosen())
+
+
 @pytest.mark.parametrize("detector", [farflung.SolvingSet(5), farflung.Ensemble(5, rescale=False)])
 def test_both_routes_keep_the_same_rows(detector):
     X = table("gaussian", 700, 2)
@@ -174,7 +187,7 @@ def test_a_large_job_and_a_process_that_keeps_asking_use_the_kernels():
 
 
 def test_middling_jobs_add_up_across_runs_and_small_ones_do_not(tmp_path):
-    code = "from farflung.search.route import starts_without_kernels as s; print(s(2), all(map(s, [0.05] * 200)))"
+    code = "from farflung.search.route import starts_without_kernels as s; print(s(3), all(map(s, [0.05] * 200)))"
     assert [python(code, tmp_path) for _ in range(3)] == ["True True\n", "True True\n", "False True\n"]
 
 

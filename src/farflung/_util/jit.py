@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_COMPILING = "Compiling for this processor. This happens once for each kind of job, and takes a few seconds."
+_COMPILING = "Compiling for this processor. This happens once for each kind of job, and takes up to about 30 s."
 
 _preparations: list[Callable[[], object]] = []
 _listeners: list[Callable[[str], None]] = []

@@ -16,7 +16,7 @@ import numpy as np
 from farflung._util import kernel_cache
 from farflung._util.jit import Function, kernel
 
-_LOADING_SECONDS, _COMPILING_SECONDS = 0.1, 5.0
+_LOADING_SECONDS, _COMPILING_SECONDS = 0.1, 8.0
 _NOTICEABLE_SECONDS = 0.3
 _TREE, _TALLY = "farflung.search.tree", "seconds-without-kernels"
 _SECONDS_A_STEP = 5e-7  # of a kernel's loop, in Python
