@@ -28,7 +28,7 @@ from pyod.models.knn import KNN
 table = pl.read_csv(sys.argv[1])
 X = table.to_numpy().astype(float)
 spread, app = X.std(axis=0), FastAPI()
-model = KNN(contamination=0.01, n_neighbors=20).fit(X / spread)
+model = KNN(contamination=0.01, n_neighbors=20, n_jobs=int(sys.argv[2])).fit(X / spread)
 @app.post("/predict")
 async def predict(request: Request):
     rows = np.array([[row[name] for name in table.columns] for row in (await request.json())["rows"]])
@@ -64,6 +64,12 @@ def http_rates(command, table):
             bodies = [json.dumps({"rows": table.slice(i * size, size).to_dicts()}).encode() for i in range(count)]
             rates.append(size * count / best_time(lambda: list(map(post, bodies)), 2)[0])
     return rates
+
+
+def pyod_rates(X, path, table, n_jobs):
+    pyod = KNN(contamination=0.01, n_neighbors=20, n_jobs=n_jobs).fit(X)
+    batch = len(X) / best_time(lambda: pyod.predict(X), 3)[0]
+    return batch, *http_rates([sys.executable, "-c", PYOD_SERVICE, path, str(n_jobs)], table)
 
 
 def stream(model, table):
@@ -106,11 +112,8 @@ def main():
             [*FARFLUNG, "fit", path, "--method", "solving-set", "-o", model], check=True, capture_output=True
         )
         X = table.to_numpy() / table.to_numpy().std(axis=0)
-        pyod = KNN(contamination=0.01, n_neighbors=20, n_jobs=-1).fit(X)
-        theirs = [
-            len(X) / best_time(lambda: pyod.predict(X), 3)[0],
-            *http_rates([sys.executable, "-c", PYOD_SERVICE, path], table),
-        ]
+        # PyOD has all cores, as we do. Its threads cost a small request more than they gain, so one is tried too.
+        theirs = list(map(max, *(pyod_rates(X, path, table, n_jobs) for n_jobs in (-1, 1))))
         rate, latency, memory = stream(model, table)
         ours = [rate, *http_rates([*FARFLUNG, "serve", model, "--port", "0"], table)]
     print_header("rows a second", "farflung", "PyOD", "ratio")
