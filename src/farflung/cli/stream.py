@@ -25,7 +25,7 @@ class Stream:
 
     def results(self, batches: Iterable[Batch]) -> Iterator[Scored]:
         plan, is_first, cells = self.output.model.table_plan, True, pl.DataFrame()
-        for cells, traits, notes, lines, unread in batches:
+        for cells, traits, notes, lines, unread, _ in batches:
             for note in notes:
                 warn(note.text)
             cells = completed(cells, plan.loose) if traits.may_lack_columns else cells

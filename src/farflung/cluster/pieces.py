@@ -68,7 +68,7 @@ def pieces_of(part: Part, scratch: Path | None) -> Iterator[Part]:
         return
     if isinstance(part.content, bytes):
         raise InputError("a cluster reads files, and not standard input")
-    file = replace(part, content=part.content.resolve()) if isinstance(part.content, Path) else part
+    file = part.from_anywhere()
     if shape := file.row_groups():
         for rows in _row_ranges(shape[0], max(1, _CELLS_A_PIECE // shape[1])):
             yield replace(file, rows=rows, notes=() if rows.start else file.notes)

@@ -73,6 +73,7 @@ class Batch(NamedTuple):
     notes: Sequence[Note] = ()
     lines: Array | None = None  # the line on which each row starts, in text
     bad_lines: Sequence[BadLine] = ()  # only a live stream has any; a file is refused
+    expected_rows: int = 0  # about how many its file has in all, if that is known
 
 
 class Part(Protocol):

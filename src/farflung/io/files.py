@@ -1,15 +1,17 @@
 """A file, wherever it lies and however it is packed, and the reader that its content calls for."""
 
 import contextlib
+import functools
 import gzip
 import io
 import re
+import weakref
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
 
 import polars as pl
 
@@ -57,13 +59,33 @@ def _kind_of_zip(stream: BinaryIO) -> str:
     return "numpy" if names and all(name.endswith(".npy") for name in names) else "archive"
 
 
-def _member(archive: zipfile.ZipFile, name: str) -> Any:
-    if archive.getinfo(name).flag_bits & 1:
-        raise InputError("it is encrypted; unpack it first")
-    try:
-        return archive.open(name)
-    except (ValueError, OSError) as error:  # at a place that is not in the file
-        raise zipfile.BadZipFile(error) from None
+class _Archive:
+    """A zip archive that its members share, since opening it takes as long as they are many."""
+
+    def __init__(self, file: "File") -> None:
+        self._file = file
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Archive, (self._file.from_anywhere(),)
+
+    @functools.cached_property
+    def opened(self) -> zipfile.ZipFile:
+        weakref.finalize(self, (stream := self._file._stored()).close)
+        return zipfile.ZipFile(stream)
+
+
+class Member(NamedTuple):
+    archive: _Archive
+    name: str
+    size: int
+
+    def open(self) -> Any:
+        if self.archive.opened.getinfo(self.name).flag_bits & 1:
+            raise InputError("it is encrypted; unpack it first")
+        try:
+            return self.archive.opened.open(self.name)
+        except (ValueError, OSError) as error:  # at a place that is not in the file
+            raise zipfile.BadZipFile(error) from None
 
 
 @dataclass(frozen=True)
@@ -71,10 +93,14 @@ class File:
     content: "Path | S3Object | bytes"  # the bytes are those of a pipe
     reading: Reading
     name: str = ""  # for messages, if it is one of several
-    member: str | None = None  # of a zip archive
+    member: Member | None = None
     rows: range | None = None  # only these, of a Parquet file
     keys: dict[str, str | None] = field(default_factory=dict)  # columns that its path gives
     notes: Sequence[Note] = ()  # on how it was found
+
+    def from_anywhere(self) -> "File":
+        """For a process that may have another working folder."""
+        return replace(self, content=self.content.resolve()) if isinstance(self.content, Path) else self
 
     def _stored(self) -> Any:
         if isinstance(self.content, bytes):
@@ -85,9 +111,7 @@ class File:
     def _opened(self) -> Iterator[BinaryIO]:
         try:
             with contextlib.ExitStack() as stack:
-                stream = stack.enter_context(self._stored())
-                if self.member is not None:
-                    stream = stack.enter_context(_member(zipfile.ZipFile(stream), self.member))
+                stream = stack.enter_context(self._stored() if self.member is None else self.member.open())
                 if _start_of(stream).startswith(_GZIP):
                     stream = stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb"))
                 # Binary formats jump about, which in packed data means unpacking it again and again.
@@ -98,16 +122,17 @@ class File:
             raise InputError(f"it is damaged ({error})") from None
 
     def size(self) -> int:
+        if self.member is not None:
+            return self.member.size
         with within(self.name), self._stored() as stream:
-            if self.member is not None:
-                return zipfile.ZipFile(stream).getinfo(self.member).file_size
             return int(stream.seek(0, io.SEEK_END))
 
-    def members(self) -> list[str] | None:
+    def members(self) -> list[Member] | None:
         """The files in it that are not empty, if it is a zip archive and not a format that is built on one."""
         with within(self.name), self._opened() as stream:
             if _start_of(stream).startswith(_ZIP) and _kind_of_zip(stream) == "archive":
-                return [member.filename for member in zipfile.ZipFile(stream).infolist() if member.file_size]
+                archive, entries = _Archive(self), zipfile.ZipFile(stream).infolist()
+                return [Member(archive, entry.filename, entry.file_size) for entry in entries if entry.file_size]
         return None
 
     def row_groups(self) -> tuple[list[int], int] | None:
@@ -162,6 +187,9 @@ class File:
         if not self.reading.encoding and not encoding.startswith("utf"):
             notes.append(Note(f"the text is read as {encoding}; if its letters look wrong, name it with `encoding`"))
         batches = first.batches()
+        rows, size, packed = 0, functools.cache(self.size), getattr(stream, "fileobj", stream)
         for batch in without_total(batches, lambda: table().batches(), "line") if first.may_have_totals else batches:
-            yield batch._replace(notes=[*notes, *batch.notes])
+            expected = rows * size() // max(packed.tell(), 1) if rows and len(batch.cells) else 0
+            rows += len(batch.cells)
+            yield batch._replace(notes=[*notes, *batch.notes], expected_rows=expected)
             notes = []

@@ -8,13 +8,14 @@ import numpy as np
 
 from farflung._util.errors import InputError
 from farflung.io import arff, delimited, json_text, zeek
-from farflung.io.batch import BadLine, Batch, Reading, Skips
+from farflung.io.batch import CELLS_A_BATCH, BadLine, Batch, Reading, Skips
 from farflung.io.layout import HEAD_ROWS
 from farflung.io.line_format import Following, LineFormat, NoRow, Remark
 from farflung.io.text import check_line, is_spoilt
 
 _REMARKS = ("%", "#", "//", "```")
 _FEWEST_FOR_POLARS = 20
+_MOST_CELLS = 2 * CELLS_A_BATCH
 
 
 class _Lines:
@@ -106,8 +107,9 @@ class TextTable:
         lines.skip(form.first_line)
         skips = form.skips
         while block := lines.block():
-            batch = self._quickly(form, block) or self._by_line(form, block, skips)
-            yield self._with_notes(form.tidied(batch), form) if self._live else form.tidied(batch)
+            quick = self._quickly(form, block)
+            for batch in map(form.tidied, [quick] if quick else self._by_line(form, block, skips)):
+                yield self._with_notes(batch, form) if self._live else batch
         skips.add("a remark after the last row", *(number for number, _ in self._remarks))
         yield self._with_notes(Batch(form.frame([]), form.traits, lines=np.arange(0)), form)
 
@@ -133,12 +135,15 @@ class TextTable:
         self._lines.number += count
         return Batch(cells, form.traits, lines=numbers)
 
-    def _by_line(self, form: LineFormat, block: str, skips: Skips) -> Batch:
-        lines, records, numbers, check = self._lines, [], [], is_spoilt(block)
+    def _by_line(self, form: LineFormat, block: str, skips: Skips) -> Iterator[Batch]:
+        lines, records, numbers, check = self._lines, list[object](), list[int](), is_spoilt(block)
         more = Following() if self._live else lines
         lines.take_apart(block)
         current = lines.current
         while current:
+            if len(records) * len(form.names) > _MOST_CELLS and not self._live:  # a short sparse line has many
+                yield Batch(form.frame(records), form.traits, lines=np.array(numbers, np.int64))
+                records, numbers = [], []
             line = current.popleft()
             lines.number = number = lines.number + 1
             try:
@@ -158,7 +163,7 @@ class TextTable:
                     records.append(record)
                     numbers.append(number)
             check = check or lines.number > number
-        return Batch(form.frame(records), form.traits, lines=np.array(numbers, np.int64))
+        yield Batch(form.frame(records), form.traits, lines=np.array(numbers, np.int64))
 
     def _refuse(self, *bad: BadLine) -> None:
         self._bad += [*self._remarks, *bad]

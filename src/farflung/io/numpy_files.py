@@ -55,4 +55,4 @@ def read_numpy(stream: BinaryIO, wanted: str | None) -> Iterator[Batch]:
         for name in beside:
             some = part(name, start).ravel()
             columns.extend(as_frame(some) if some.dtype.names else from_numpy(name or generated_name(0), some))
-        yield Batch(named(columns) if beside else pl.DataFrame(columns), Traits(labels=labels))
+        yield Batch(named(columns) if beside else pl.DataFrame(columns), Traits(labels=labels), expected_rows=rows)

@@ -92,9 +92,10 @@ def unpacked(file: File) -> list[File]:
     """The tables in a zip archive, which is read as a folder is, or else the file itself."""
     if (members := file.members()) is None:
         return [file]
-    by_path = {PurePosixPath(member): member for member in members}
+    by_path = {PurePosixPath(member.name): member for member in members}
     paths, notes, reading = _visible(by_path, 0), list[Note](), file.reading
-    if reading.sheet and not (len(paths) == 1 and reading.sheet not in members):  # or it names a sheet of that one
+    is_member = any(member.name == reading.sheet for member in members)
+    if reading.sheet and (len(paths) != 1 or is_member):  # or it names a sheet of that one
         paths = [PurePosixPath(chosen_sheet("file", list(map(str, paths)), reading.sheet))]
         reading = replace(reading, sheet=None)
     elif len(paths) > 1:

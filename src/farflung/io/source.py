@@ -18,6 +18,7 @@ from farflung.io.batch import Batch, Part, Traits
 from farflung.io.cells import Names
 from farflung.io.files import File
 from farflung.io.frames import as_frame, as_text, numbered_categories, without_lists
+from farflung.io.numbers import plain_numbers
 
 _ADVICE = 'Use `cluster="local"`, which works through a file in parts.'
 _KEPT_BYTES = 1 << 26
@@ -79,6 +80,14 @@ def completed(cells: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     return cells.with_columns(lacking) if lacking else cells
 
 
+def _count_of_numbers(cells: pl.DataFrame, is_compared: Callable[[str], bool]) -> int:
+    """How many compared columns start with plain numbers."""
+    some = (
+        own for own in cells.head(20) if (own.dtype.is_numeric() or own.dtype == pl.String) and is_compared(own.name)
+    )
+    return sum(not np.isnan(plain_numbers(own)).all() for own in some)
+
+
 class Columns:
     """The columns of a table's parts, which must agree but for their order and spelling."""
 
@@ -132,6 +141,7 @@ class Source:
         self._kept = [Rows(0, table, Traits(categories=tuple(categories)))] if isinstance(table, pl.DataFrame) else []
         self._outline: tuple[int, list[str]] | None = None
         self._said: set[str] = set()
+        self._expected_rows = 0  # as far as the reading has come
 
     @staticmethod
     def in_memory(table: Any) -> "Source":
@@ -146,7 +156,8 @@ class Source:
         kept: list[Rows] = []
         start, size, columns, empty = 0, 0.0, Columns(), None
         for part in self.parts:
-            for cells, traits, notes, _, _ in part.batches():
+            before = start
+            for cells, traits, notes, _, _, expected in part.batches():
                 for text in (note.text for note in notes if note.text not in self._said):
                     self._said.add(text)
                     warn(text)
@@ -155,6 +166,7 @@ class Source:
                 if not len(cells):
                     empty = empty or batch
                     continue
+                self._expected_rows = max(before + expected, start + len(cells))
                 start, size = start + len(cells), size + cells.estimated_size() + 16 * cells.width * cells.height
                 kept = [*kept, batch] if size < _KEPT_BYTES else []
                 yield batch
@@ -163,17 +175,22 @@ class Source:
             yield empty
         self._kept = kept
 
-    def sample(self) -> Sample:
-        """It is drawn anew each time, since it is too large to keep during a search."""
+    def sample(self, is_compared: Callable[[str], bool] = lambda _: True) -> Sample:
+        """It is drawn anew each time, since it is too large to keep during a search.
+
+        A table is refused as soon as it is plain that the numbers in its compared columns will not fit in memory.
+        """
         self.parts = [part if isinstance(part, File | _Spool) else _Spool(part) for part in self.parts]
-        if self._outline is None:
-            shapes = [shape for part in self.parts if isinstance(part, File) and (shape := part.row_groups())]
-            require_memory(sum(8.0 * sum(rows) * columns for rows, columns in shapes), "This table", _ADVICE)
+        files = [part for part in self.parts if isinstance(part, File) and self._outline is None]
+        declared, width = sum(sum(shape[0]) for file in files if (shape := file.row_groups())), None
         rows, columns, pieces, first = 0, 0, [], None
         with progress.step("Reading") as report:
             for start, cells, traits in self.batches():
                 before, rows, columns = sample_share(rows, columns), start + len(cells), max(columns, cells.width)
-                first = first or traits
+                first, expected = first or traits, max(declared, self._expected_rows)
+                if expected * columns > _SAMPLE_CELLS:
+                    width = _count_of_numbers(cells, is_compared) if width is None else width
+                    require_memory(8.0 * expected * width, "This table", _ADVICE)
                 pieces.append((np.arange(start, rows), cells))
                 if (share := sample_share(rows, columns)) < 1:
                     for place in range(0 if share < before else len(pieces) - 1, len(pieces)):
@@ -187,7 +204,7 @@ class Source:
 
     def _rows_and_names(self) -> tuple[int, list[str]]:
         if self._outline is None:
-            sample = self.sample()
+            sample = self.sample(lambda _: False)
             return sample.n_rows, sample.cells.columns
         return self._outline
 
