@@ -20,11 +20,18 @@ _SLACK = np.array([1.05, 1.2, 1.0])  # by axis: a relation's surprise varies a l
 _NEAR = 1.5  # spreads
 _ROUNDING = 1e-6  # of a float32
 _PAIRED_CELLS = 1 << 22
+_FEW_CELLS = 1 << 12
+_NO_KEY = -1
 
 
 def comparable(values: Array) -> Array:
     """With a blank as a value of its own."""
     return np.where(np.isnan(values), _BLANK, np.clip(values, 0.9 * -ANY, 0.9 * ANY))
+
+
+def _filed(values: Array, key: int, lead: int) -> Array:
+    """Complex numbers, since NumPy orders those by their real part and then by their imaginary part."""
+    return (0 if key == _NO_KEY else values[:, key]) + 1j * values[:, lead]
 
 
 @dataclass(eq=False)
@@ -55,26 +62,46 @@ class Pardons:
         )
 
     @cached_property
-    def _by_lead(self) -> list[tuple[int, Array, Array, Array]]:
-        """For each leading feature, its accepted rows by rising low bound, those bounds, and the highest so far."""
+    def _by_lead(self) -> list[tuple[int, int, Array, Array, Array]]:
+        """Accepted rows, filed under a leading feature and the most telling of those that a like row must equal.
+
+        With each pair of features come its rows by rising low bound, those bounds, and the highest so far.
+        """
+        is_exact = self.lows == self.highs
+        variety = [len(np.unique(lows[exact])) for lows, exact in zip(self.lows.T, is_exact.T, strict=True)]
+        keys = np.where(is_exact.any(axis=1), (is_exact * variety).argmax(axis=1), _NO_KEY)
         found = []
-        for lead in np.unique(self.leads).astype(np.int64).tolist():
-            some = np.flatnonzero(self.leads == lead)
-            some = some[np.argsort(self.lows[some, lead], kind="stable")]
-            found.append((lead, some, self.lows[some, lead], np.maximum.accumulate(self.highs[some, lead])))
+        for lead, key in np.unique(np.column_stack([self.leads, keys]).astype(np.int64), axis=0).tolist():
+            some = np.flatnonzero((self.leads == lead) & (keys == key))
+            some = some[np.argsort(_filed(self.lows[some], key, lead), kind="stable")]
+            reach = np.maximum.accumulate(_filed(self.highs[some], key, lead))
+            found.append((lead, key, some, _filed(self.lows[some], key, lead), reach))
         return found
+
+    def _alike(self, values: Array, row: Array, accepted: Array) -> tuple[Array, Array]:
+        """Of some pairs. Many are thinned out a feature at a time, which spares gathering whole rows."""
+        for place in range(values.shape[1]):
+            if len(row) * values.shape[1] < _FEW_CELLS:
+                break
+            own = values[row, place]
+            is_like = (self.lows[accepted, place] <= own) & (own <= self.highs[accepted, place])
+            row, accepted = row[is_like], accepted[is_like]
+        else:
+            return row, accepted
+        is_like = ((self.lows[accepted] <= values[row]) & (values[row] <= self.highs[accepted])).all(axis=1)
+        return row[is_like], accepted[is_like]
 
     def matches(self, values: Array) -> tuple[Array, Array]:
         """The rows that are like an accepted one, and which one: the one with the most equal cells."""
         values, pairs = comparable(values), [np.empty((3, 0), np.int64)]
-        for lead, some, lows, reach in self._by_lead:
-            starts, stops = reach.searchsorted(values[:, lead]), lows.searchsorted(values[:, lead], "right")
+        for lead, key, some, lows, reach in self._by_lead:
+            own = _filed(values, key, lead)
+            starts, stops = reach.searchsorted(own), lows.searchsorted(own, "right")
             rows = np.flatnonzero(stops > starts)
             pieces = 1 + int((stops - starts)[rows].sum()) * values.shape[1] // _PAIRED_CELLS
             for piece in np.array_split(rows, pieces) if len(rows) else ():
                 row, accepted = np.repeat(piece, (stops - starts)[piece]), some[ranges(starts[piece], stops[piece])]
-                is_like = ((self.lows[accepted] <= values[row]) & (values[row] <= self.highs[accepted])).all(axis=1)
-                row, accepted = row[is_like], accepted[is_like]
+                row, accepted = self._alike(values, row, accepted)
                 pairs.append(
                     _best([row, accepted, np.isclose(values[row], self.values[accepted], 1e-7, 0).sum(axis=1)])
                 )

@@ -58,7 +58,7 @@ def _end(instants: Array, span: float) -> float:
 def newest_rows(source: Source, last: Any, last_by: str | None, spelling: Spelling) -> Source:
     """By the table's date column. Without one, its last rows are the newest."""
     count, span = _parsed(last)
-    sample = source.sample()
+    sample = source.sample(is_compared=lambda _: False)  # only the newest rows need fit
     if (date := _date_column(sample, last_by, spelling)) is None:
         if not count:
             raise InputError(f"the table has no date column, so `last` can only take a number of rows; got {last!r}")

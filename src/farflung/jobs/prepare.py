@@ -20,7 +20,7 @@ from farflung.encoding.profile import Profile
 from farflung.encoding.reading import read_columns, threads_for
 from farflung.encoding.whole_roles import numbered_run
 from farflung.encoding.wholes import Vector
-from farflung.io.cells import Spelling
+from farflung.io.cells import Spelling, find_name
 from farflung.io.frames import as_text, without_lists
 from farflung.io.source import Encode, Sample, Source
 from farflung.jobs.accept import pardons_for, reviewed_rows
@@ -136,12 +136,19 @@ def _encode(plan: Plan, spelling: Spelling, threads: int, short: bool, cells: pl
     return plan.encode(cells, spelling, start, threads=threads, short=short)
 
 
+def _may_compare(choices: Choices, name: str) -> bool:
+    chosen, ignored = (find_name(name, list(map(str, as_names(some)))) for some in (choices.columns, choices.ignore))
+    return not ignored and (choices.columns is None or bool(chosen))
+
+
 def prepare(
     table: Table[Numbers], choices: Choices, *methods: Method, profiled: bool = False
 ) -> tuple[Plan, Numbers, list[Method]]:
     """The table's plan, its rows as numbers, and the methods as they should run on those."""
     first = methods[0] if methods else KNN()
-    plan = plan_for(table, table.sample(), choices, first, profiled)
+    sample = table.sample(partial(_may_compare, choices)) if isinstance(table, Source) else table.sample()
+    plan = plan_for(table, sample, choices, first, profiled)
+    del sample
     is_local = isinstance(table, Source)
     threads = thread_count(first.n_jobs) if is_local else 1  # a cluster runs a task on each core
     numbers = table.numbers(partial(_encode, plan, choices.spelling, threads, is_local), plan.width)
