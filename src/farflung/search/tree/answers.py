@@ -54,6 +54,7 @@ class Answers(NamedTuple):
         done = self.sizes >= 0
         offsets = np.zeros(np.count_nonzero(done) + 1, np.int64)
         np.cumsum(self.sizes[done], out=offsets[1:])
+        numbers = numbers.astype(np.int64, copy=False)  # or the kernels that take lists would be compiled twice
         return Neighborhoods(numbers[done], offsets, *(values[: offsets[-1]] for values in self[2:]))
 
 

@@ -13,6 +13,7 @@ from farflung._util.jit import inline, kernel
 from farflung._util.threads import in_chunks
 from farflung.search.kernels.copies import drop_copies, hash_table
 from farflung.search.kernels.grouping import group_by
+from farflung.search.kernels.prefetch import prefetch
 from farflung.search.kernels.rows import KernelRows, coordinate, coordinates, grain_for
 from farflung.search.kernels.simd import DOUBLES, bits, first_bit, highest, lane, magnitude, repeat, signed, unsigned
 
@@ -119,6 +120,8 @@ def _split(
     scratch: Array,
     nodes: Array,
 ) -> tuple[int, int]:
+    for row in order[: len(order) * (rows.width < 2 * DOUBLES)]:  # narrow rows would each wait for memory in turn
+        prefetch(rows.data, row, 0)
     distinct = drop_copies(rows, order, table, tally)
     right_rows, stops = scratch[0], scratch[1]
     stops[0] = distinct

@@ -166,6 +166,15 @@ def tighten(quantizer: Quantizer, spec: SearchSpec, found: Candidates, query: in
 
 
 @inline
+def ranks_among(keys: Array, start: int, size: int) -> Vec:
+    """For 16 of some distinct keys, how many of them all are smaller."""
+    mine, smaller = load(keys, (start,), FLOATS), repeat(np.int32(0), FLOATS)
+    for other in range(size):
+        smaller = where(mine > keys[other], smaller + 1, smaller)
+    return smaller
+
+
+@inline
 def _sort_roughly(found: Candidates, query: int, size: int) -> None:
     """Put the rows measured into `exact[1]` and `scratch[1:]` nearly in order, into `exact[0]` and the query's list."""
     ordered, positions, copies, ranks = (
@@ -178,10 +187,7 @@ def _sort_roughly(found: Candidates, query: int, size: int) -> None:
         # Ranking by rough keys has no branches, and leaves `finish_sorting` next to nothing to move.
         keys = found.scratch[0]
         for start in range(0, size, FLOATS):
-            mine, smaller = load(keys, (start,), FLOATS), repeat(np.int32(0), FLOATS)
-            for other in range(size):
-                smaller = where(mine > keys[other], smaller + 1, smaller)
-            store(ranks, (start,), convert(smaller, np.float32))
+            store(ranks, (start,), convert(ranks_among(keys, start, size), np.float32))
     for entry in range(size):
         rank = unsigned(np.int32(ranks[entry]) if size <= _MOST_RANKED else entry)
         ordered[rank] = found.exact[1, entry]

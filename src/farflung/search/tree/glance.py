@@ -98,12 +98,12 @@ def glance_at_tiles(
     probe: Probe,
     scores: Array,
 ) -> None:
-    """Each query meets between two thirds of `spec.effort` rows and twice as many."""
+    """Each query meets between `spec.effort` rows and twice as many."""
     nodes, most, begin = table.nodes, 2 * spec.effort, 0
     kept = (2 * min(spec.k, len(table.first)) + TILE) // TILE * TILE
     while begin < len(scores):
         home = number = signed(queries.leaves[begin])
-        around = _surroundings(nodes, home, most // 3)
+        around = _surroundings(nodes, home, spec.effort)
         end_node = signed(nodes[around]["end"]) if _size(nodes, around) <= most else home + 1
         count, met, filled = _block_size(queries.leaves, begin, end_node, len(found.reaches)), 0, 0
         while True:

@@ -7,13 +7,18 @@ at least that far.
 
 import numpy as np
 
-from farflung._util.arrays import Array
+from farflung._util.arrays import Array, evenly_spaced
 from farflung._util.jit import inline, kernel
 from farflung._util.threads import for_each_thread
 from farflung.search.kernels.simd import (
     FLOATS,
+    convert,
+    higher_of,
+    load,
     low_bits,
+    lower_of,
     signed,
+    store,
     unsigned,
 )
 from farflung.search.queries import SearchSpec
@@ -21,35 +26,44 @@ from farflung.search.tolerances import MARGIN, TRUSTED
 from farflung.search.tree.answers import UNFINISHED, Answers, Bulk, IndexedTable, give_answer
 from farflung.search.tree.boxes import near_box
 from farflung.search.tree.build import LEAF
-from farflung.search.tree.candidates import finish_sorting
+from farflung.search.tree.candidates import LANES, finish_sorting, ranks_among
 from farflung.search.tree.measure import measure
-from farflung.search.tree.rounding import Quantizer, to_filter_units
-from farflung.search.tree.slots import BLUR, TAGS, Lanes, lanes_space, meet_leaf, open_block
+from farflung.search.tree.rounding import WIDEST_SUBTRACTED, Quantizer, to_filter_units
+from farflung.search.tree.slots import BLUR, MOST_LEAF_ROWS, TAGS, Lanes, lanes_space, meet_leaf, open_block
 from farflung.search.tree.tiles import TILE
 
-_MOST_COLUMNS = 5
+_SURE_COLUMNS = 5  # wider tables are tried first
+_MOST_MET_A_QUERY = 10_000  # rows; beyond it, the walk's pruning for each query is worth more
 MOST_SLOTS = 128
+_STEPS = 1 << 14  # across a leaf
 _FEWEST_SPARE, _MOST_SPARE = 2, 32  # slots beyond the k-th, for rows that nearly tie with it
 
 
 def lanes(quantizer: Quantizer, table: IndexedTable, spec: SearchSpec, leaves: Array, edges: Array) -> Bulk | None:
     """None where the walk will do better."""
     count, width, needed = len(table.first), table.rows.width, spec.k + spec.skip_copy
-    if width > _MOST_COLUMNS or needed > MOST_SLOTS or count < 2 * (needed + _MOST_SPARE):
+    if width > WIDEST_SUBTRACTED or needed > MOST_SLOTS or count < 2 * (needed + _MOST_SPARE):
         return None
-    spare, depth = _FEWEST_SPARE, int(table.nodes["depth"].max())
+    order, spare, depth = np.arange(count), _FEWEST_SPARE, int(table.nodes["depth"].max())
     space = for_each_thread(lambda: lanes_space(width, needed + _MOST_SPARE, depth))
+
+    if width > _SURE_COLUMNS and count > _MOST_MET_A_QUERY:
+        some = evenly_spaced(len(leaves), min(8, 2 + len(leaves) // 64))
+        trial = Answers.space(int((edges[some + 1] - edges[some]).sum()), 0)
+        met = _answer_leaves(quantizer, table, spec, leaves[some], needed + spare, space(), order, trial)
+        if met > _MOST_MET_A_QUERY * len(trial.sizes):
+            return None
 
     def answer(start: int, stop: int, answers: Answers) -> None:
         nonlocal spare
         if (tried := spare) > _MOST_SPARE:
             answers.sizes[:] = UNFINISHED
             return
-        _answer_leaves(quantizer, table, spec, leaves[start:stop], needed + tried, space(), answers)
+        _answer_leaves(quantizer, table, spec, leaves[start:stop], needed + tried, space(), order, answers)
         if 6 * np.count_nonzero(answers.sizes == UNFINISHED) > len(answers.sizes) > 256:  # many ties
             spare = 2 * tried
 
-    return Bulk(np.arange(count), edges, 1 + 1024 * len(leaves) // count, answer)
+    return Bulk(order, edges, 1 + 1024 * len(leaves) // count, answer)
 
 
 @kernel
@@ -60,18 +74,52 @@ def _answer_leaves(
     leaves: Array,
     slots: int,
     own: Lanes,
+    order: Array,
     answers: Answers,
-) -> None:
-    number = written = 0
+) -> int:
+    """Return how many rows the queries met, in all."""
+    number = written = met = 0
     for leaf in leaves:
-        for start in range(table.nodes[leaf]["start"], table.nodes[leaf]["stop"], TILE):
-            block = table.first[start : min(start + TILE, table.nodes[leaf]["stop"])]
+        begin, end = signed(table.nodes[leaf]["start"]), signed(table.nodes[leaf]["stop"])
+        _group_closely(quantizer, table, leaf, own, order[begin:end])
+        for start in range(begin, end, TILE):
+            block = own.block[: min(TILE, end - start)]
+            for query in range(len(block)):
+                block[query] = table.first[order[start + query]]
             filled = _fill_slots(quantizer, table, signed(leaf), block, slots, own)
             for query in range(len(block)):
                 answers.sizes[number] = UNFINISHED
                 if filled >> query & 1 and own.limits[query] < TRUSTED:
                     written = _answer(quantizer, table, spec, block[query], query, slots, own, answers, number, written)
-                number += 1
+                number, met = number + 1, met + own.met[query // FLOATS]
+    return met
+
+
+@inline
+def _group_closely(quantizer: Quantizer, table: IndexedTable, leaf: int, own: Lanes, order: Array) -> None:
+    """Order a leaf's positions by further cuts at the median, so that the queries of each group lie close together."""
+    node, sides, keys, ranks = table.nodes[leaf], own.limits, own.ranks[0], own.ranks[1]
+    for column in range(table.rows.width):
+        sides[column] = table.boxes[leaf, 1, column] - table.boxes[leaf, 0, column]
+    for start in range(0, len(order), FLOATS):
+        store(ranks, (start,), load(LANES, (0,), FLOATS) + start)
+    for level in range(7, 3, -1):  # halves of 2^level rows
+        if len(order) <= 1 << level:
+            continue
+        widest = 0
+        for column in range(table.rows.width):
+            widest = column if sides[column] > sides[widest] else widest
+        sides[widest] /= 2
+        factor = _STEPS / ((table.boxes[leaf, 1, widest] - table.boxes[leaf, 0, widest]) * quantizer.scale)
+        for start in range(0, len(order), FLOATS):
+            place = table.tiles.starts[node["leaf"]] + start // TILE, widest * TILE + start % TILE
+            steps = lower_of(higher_of(load(table.tiles.words, place, FLOATS) * factor, -_STEPS), _STEPS)
+            within = (load(ranks, (start,), FLOATS) >> level + 1) * (4 * _STEPS) + convert(steps, np.int32)
+            store(keys, (start,), within * MOST_LEAF_ROWS + load(LANES, (0,), FLOATS) + start)
+        for start in range(0, len(order), FLOATS):
+            store(ranks, (start,), ranks_among(keys, start, len(order)))
+    for row in range(len(order)):
+        order[ranks[row]] = node["start"] + row
 
 
 @inline

@@ -2,7 +2,8 @@
 
 from farflung._util.arrays import Array
 from farflung._util.jit import inline
-from farflung.search.kernels.products import highest_of_each, prefetch, total_of_each
+from farflung.search.kernels.prefetch import prefetch
+from farflung.search.kernels.products import highest_of_each, total_of_each
 from farflung.search.kernels.rows import (
     CHEBYSHEV,
     COSINE,

@@ -16,20 +16,27 @@ from farflung.search.kernels.simd import (
     DOUBLES,
     FLOATS,
     Vec,
+    bit_count,
     bits,
     convert,
     higher_of,
+    highest,
     load,
+    low_bits,
     lower_of,
+    lowest,
     only,
     reinterpret,
     repeat,
     signed,
     store,
+    store_packed,
     unsigned,
+    where,
 )
 from farflung.search.tree.answers import IndexedTable
 from farflung.search.tree.boxes import fill_columns
+from farflung.search.tree.candidates import LANES
 from farflung.search.tree.rounding import Quantizer
 from farflung.search.tree.tiles import TILE, add_gaps, add_squares, keep_widest_gap
 
@@ -38,6 +45,7 @@ TAGS = 1 << _TAG_BITS
 BLUR = TAGS * 2.0**-23  # the share by which a tag can change an estimate
 GROUPS = TILE // FLOATS
 _MOST_MET = 1 << 15  # rows
+MOST_LEAF_ROWS = 256
 _EMPTY = np.float32(np.inf).view(np.int32)
 
 
@@ -50,8 +58,12 @@ class Lanes(NamedTuple):
     used: Array  # [group]: tags
     met: Array  # [group]: rows
     rounded: Array  # [column, lane]: a group, relative to the centre of the leaf that it meets
+    sides: Array  # [group, column, end]: the group's bounding box
+    near: Array  # the rows of a tile that are near enough to that box
     arrivals: Array  # [row, lane]: keys on their way into the slots
     stack: Array
+    ranks: Array  # [2, row]: for putting a leaf in order
+    block: Array
     distances: Array  # one query's measured rows
     positions: Array
     copies: Array
@@ -67,8 +79,12 @@ def lanes_space(width: int, slots: int, depth: int) -> Lanes:
         used=np.empty(GROUPS, np.int64),
         met=np.empty(GROUPS, np.int64),
         rounded=aligned((width, FLOATS), np.float32),
+        sides=np.empty((GROUPS, width, 2)),
+        near=np.zeros(TILE + FLOATS, np.int32),
         arrivals=aligned((TILE + 8, FLOATS), np.int32),
         stack=np.empty(depth + 2, np.int64),
+        ranks=aligned((2, MOST_LEAF_ROWS), np.int32),
+        block=np.empty(TILE, np.uint32),
         distances=np.empty(slots + DOUBLES),
         positions=np.empty(slots, np.int32),
         copies=np.empty(slots, np.int32),
@@ -82,6 +98,11 @@ def open_block(rows: KernelRows, block: Array, slots: int, own: Lanes) -> None:
     store(own.errors, (0,), repeat(np.float32(0), TILE))
     for group in range((len(block) + FLOATS - 1) // FLOATS):
         own.used[group] = own.met[group] = 0
+        is_query = load(LANES, (0,), FLOATS) < len(block) - group * FLOATS
+        for column in range(rows.width):
+            values = load(own.columns, (column, group * FLOATS), FLOATS)
+            own.sides[group, column, 0] = lowest(where(is_query, values, np.inf))
+            own.sides[group, column, 1] = highest(where(is_query, values, -np.inf))
         for slot in range(slots):
             store(own.slots, (group, slot, 0), repeat(_EMPTY, FLOATS))
 
@@ -130,18 +151,34 @@ def _meeting(squared: bool) -> Callable[..., None]:
         for tile_number in range(tiles.starts[node["leaf"]], tiles.starts[node["leaf"] + 1]):
             tile, size, first_tag = tiles.words[tile_number], min(TILE, signed(node["stop"]) - start), tags
             limits = only(reinterpret(load(own.slots, (group, slots - 1, 0), FLOATS), np.float32), wanted)
-            for row in range(0, size, 4):
-                a = b = c = d = zeros
+
+            # Rounding is monotonic, so no lane's estimate is below that of the group's box.
+            sums, count = repeat(np.float32(0), TILE), 0
+            for column in range(table.rows.width):
+                centre, values = tiles.frames.centres[node["leaf"], column], load(tile, (column * TILE,), TILE)
+                low = (own.sides[group, column, 0] - centre) * quantizer.scale
+                high = (own.sides[group, column, 1] - centre) * quantizer.scale
+                sums = add(metric, sums, values, lower_of(higher_of(values, low), high))
+            near = bits(sums < highest(higher_of(limits, 0))) & low_bits(size)
+            for offset in range(0, TILE, FLOATS):
+                store_packed(own.near, (count,), load(LANES, (0,), FLOATS) + offset, near >> offset & 0xFFFF)
+                count += bit_count(near >> offset & 0xFFFF)
+            store(own.near, (count,), repeat(np.int32(0), 4))
+
+            for four in range((count + 3) >> 2):
+                row, a, b, c, d = 4 * four, zeros, zeros, zeros, zeros
+                at_a, at_b = unsigned(own.near[unsigned(row)]), unsigned(own.near[unsigned(row + 1)])
+                at_c, at_d = unsigned(own.near[unsigned(row + 2)]), unsigned(own.near[unsigned(row + 3)])
                 for column in range(table.rows.width):
-                    queries, place = load(own.rounded, (column, 0), FLOATS), unsigned(column * TILE + row)
-                    a = add(metric, a, repeat(tile[place], FLOATS), queries)
-                    b = add(metric, b, repeat(tile[place + unsigned(1)], FLOATS), queries)
-                    c = add(metric, c, repeat(tile[place + unsigned(2)], FLOATS), queries)
-                    d = add(metric, d, repeat(tile[place + unsigned(3)], FLOATS), queries)
-                tags = _arrive(own.arrivals, tagged, first_tag, tags, a, limits, start + row, True)
-                tags = _arrive(own.arrivals, tagged, first_tag, tags, b, limits, start + row + 1, row + 1 < size)
-                tags = _arrive(own.arrivals, tagged, first_tag, tags, c, limits, start + row + 2, row + 2 < size)
-                tags = _arrive(own.arrivals, tagged, first_tag, tags, d, limits, start + row + 3, row + 3 < size)
+                    queries, place = load(own.rounded, (column, 0), FLOATS), unsigned(column * TILE)
+                    a = add(metric, a, repeat(tile[place + at_a], FLOATS), queries)
+                    b = add(metric, b, repeat(tile[place + at_b], FLOATS), queries)
+                    c = add(metric, c, repeat(tile[place + at_c], FLOATS), queries)
+                    d = add(metric, d, repeat(tile[place + at_d], FLOATS), queries)
+                tags = _arrive(own.arrivals, tagged, first_tag, tags, a, limits, start + signed(at_a), True)
+                tags = _arrive(own.arrivals, tagged, first_tag, tags, b, limits, start + signed(at_b), row + 1 < count)
+                tags = _arrive(own.arrivals, tagged, first_tag, tags, c, limits, start + signed(at_c), row + 2 < count)
+                tags = _arrive(own.arrivals, tagged, first_tag, tags, d, limits, start + signed(at_d), row + 3 < count)
             _insert(own.arrivals, tags - first_tag, first_tag, own.slots[group], slots)
             start += TILE
         own.used[group] = tags
