@@ -1,4 +1,8 @@
-"""Small jobs, threads, larger tables and awkward ones."""
+"""Small jobs, larger tables and awkward ones."""
+
+import argparse
+import warnings
+from functools import partial
 
 from harness import best_time, print_header, print_machine, print_row, seconds, times
 
@@ -13,6 +17,7 @@ from farflung.model.warm_up import warm_up
 JOBS = {
     "top 100": lambda X, **options: farflung.top_outliers(X, 100, **options),
     "set, n=100": lambda X, **options: farflung.SolvingSet(n_outliers=100, **options).fit(X),
+    "set, 1%": lambda X, **options: farflung.SolvingSet(**options).fit(X),
     "KNN.fit": lambda X, **options: farflung.KNN(**options).fit(X),
     "LOF.fit": lambda X, **options: farflung.LOF(**options).fit(X),
 }
@@ -26,9 +31,9 @@ def timed(X, **options):
     return np.array([best_time(lambda: job(X, **options), 0.7)[0] for job in JOBS.values()])
 
 
-def todays_tools():
+def todays_tools(shapes):
     print_header("as a multiple of", "table", "its time", *JOBS)
-    for shape in ((1000, 2), (1000, 16), (1000, 64), (100_000, 4), (20_000, 64)):
+    for shape in shapes:
         X = gaussian(*shape)
         ours = timed(X)
         for name, tool in (("scikit-learn's LOF", LocalOutlierFactor), ("PyOD's KNN", PyodKNN)):
@@ -44,14 +49,6 @@ def one_row():
         fitted = [LocalOutlierFactor(novelty=True).fit(X), *(model().fit(X) for model in models)]
         theirs, *ours = (best_time(lambda: list(map(model.predict, rows)), 0.4)[0] / len(rows) for model in fitted)
         print_row("{:,} × {}".format(*shape), seconds(theirs), *(f"{seconds(t)}, {times(theirs / t)}" for t in ours))
-
-
-def threads():
-    print_header("two threads against one, and the serial share that implies", *JOBS)
-    for shape in ((1_000_000, 4), (30_000, 64)):
-        X = gaussian(*shape)
-        gains = timed(X, n_jobs=1) / timed(X, n_jobs=2)
-        print_row("{:,} × {}".format(*shape), *(f"{gain:.2f}×, {max(0, 2 / gain - 1):.0%}" for gain in gains))
 
 
 def harder_tables():
@@ -75,8 +72,20 @@ def minimal_sets():
         print_row("{:,} × {}".format(*shape), *cells, times(fits[1][0] / fits[0][0]))
 
 
+PARTS = {
+    "small": partial(todays_tools, [(1000, 2), (1000, 16), (1000, 64)]),
+    "medium": partial(todays_tools, [(100_000, 4), (20_000, 64)]),
+    "one-row": one_row,
+    "harder": harder_tables,
+    "minimal": minimal_sets,
+}
+
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=PARTS, default=PARTS, nargs="+")
+    parts = parser.parse_args().only
+    warnings.simplefilter("ignore", farflung.FarflungWarning)
     print_machine()
     warm_up()
-    for part in (todays_tools, one_row, threads, harder_tables, minimal_sets):
-        part()
+    for name in parts:
+        PARTS[name]()
