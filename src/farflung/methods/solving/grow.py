@@ -27,6 +27,7 @@ class Growth(NamedTuple):
     batch_size: int
     greediness: float
     random: np.random.Generator
+    aim: float = 1.0  # rows join until their neighbours score below this share of the cut
 
 
 def spread_over(total: int, count: float, random: np.random.Generator) -> Array:
@@ -99,7 +100,7 @@ def cover(subset: Subset, is_served: Array, growth: Growth, robust: bool) -> Arr
             if is_dealing:
                 stream.learn(pool.uncovered_among_first(len(fresh)))
             before = len(subset.members)
-            pool.join(growth.greediness, growth.random)
+            pool.join(growth.aim, growth.greediness, growth.random)
             size = len(subset.members)
             # While the set grows briskly, rows to come do better for its weak rows than a clump of their neighbours.
             is_brisk = stream.left and size - before > _BRISK_GROWTH * max(before, len(pool))

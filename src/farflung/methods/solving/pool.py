@@ -90,8 +90,11 @@ class Pool:
         self._left = self._left[~is_member]
         return positions[is_member]
 
-    def join(self, greediness: float, random: np.random.Generator) -> None:
-        """Let rows join one at a time, if that helps the others near them. Groups of nearby rows go side by side."""
+    def join(self, aim: float, greediness: float, random: np.random.Generator) -> None:
+        """Let rows join one at a time, if that helps the others near them, until those score below `aim` times the cut.
+
+        Groups of nearby rows go side by side.
+        """
         subset, whole, left, positions = self.subset, self.subset.whole, self._left, self.uncovered
         held, counts = subset.held[positions], subset.distinct.counts[positions]
         if not (can_measure(whole) and (held < counts).any()):
@@ -100,6 +103,8 @@ class Pool:
         count = -(-len(left) // max(size, SMALLEST_GROUP))
         offsets, before, seed = np.arange(count + 1) * len(left) // count, held.copy(), random.random()
 
+        lists = self._lists._replace(cut=self._lists.cut * aim)
+
         def job(start: int, stop: int) -> None:
             some = slice(offsets[start], offsets[stop])
             places = np.arange(some.stop - some.start, dtype=np.float64)  # as distances, they keep the rows in order
@@ -107,7 +112,7 @@ class Pool:
             groups = Neighborhoods(np.arange(start, stop), offsets[start : stop + 1] - some.start, *edges)
             for members, first, last in members_of(whole, groups):
                 scratch = np.empty((2, len(members.distances)))
-                _join(members, groups, first, last, self._lists, left[some], held[some], greediness, seed, scratch)
+                _join(members, groups, first, last, lists, left[some], held[some], greediness, seed, scratch)
 
         in_chunks(job, count, whole.threads, 1)
         if len(joined := np.flatnonzero(held > before)):

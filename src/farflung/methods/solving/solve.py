@@ -14,9 +14,10 @@ from farflung.search import AtPositions, KnnScore, Searcher
 
 _MOST_HELD_OUT = 30_000
 _TELLING_ALARMS = 30  # fewer are too noisy to extrapolate from
-_USUAL_POWER = 2
+_USUAL_POWER, _HIGHEST_POWER = 2, 3.5
 _LEAST_GROWTH, _MOST_GROWTH = 1.3, 2.2  # in one step
 _ROWS_A_SUSPECT = 2  # about so many join for each held-out row that the set does not cover
+_AIM_UNDER_A_BUDGET = 0.92  # some room below the cut saves both rounds and extra alarms
 _SAFETY = 0.75  # growth stops at the first estimate within the budget, which tends to be a lucky one
 
 
@@ -69,6 +70,8 @@ def solve(
         return subset
 
     seed, has_budget = growth.random.integers(1 << 62), budget < math.inf
+    if has_budget:
+        growth = growth._replace(aim=_AIM_UNDER_A_BUDGET)
     subset = Subset(searcher, knn, top, growth.random)
     if start is not None:
         subset.hold(*np.unique(start, return_counts=True))
@@ -90,7 +93,11 @@ def solve(
     passed = Trial(min(rows, trial.size + _ROWS_A_SUSPECT * len(suspects)), tried[0].extra_alarm_rate)
     while (rate := tried[-1].extra_alarm_rate) > _SAFETY * budget:
         factor = _factor_needed(tried, _SAFETY * budget)
-        is_hopeless = len(tried) > 1 and len(extra) > _TELLING_ALARMS and factor * tried[-1].size > (1 - share) * rows
+        if len(tried) > 1 and len(extra) > _TELLING_ALARMS:
+            least_factor = factor
+        else:  # with luck in every way
+            least_factor = (rate * (1 - len(extra) ** -0.5) / (_SAFETY * budget)) ** (1 / _HIGHEST_POWER)
+        is_hopeless = least_factor * tried[-1].size > (1 - share) * rows
         if is_hopeless or not widen(trial, is_served, min(max(factor, _LEAST_GROWTH), _MOST_GROWTH), growth):
             return Solution(np.arange(rows), 0.0, passed)
         suspects = extra = trial.flagged(extra, as_new)
