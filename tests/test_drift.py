@@ -14,6 +14,7 @@ from farflung.model.drift import show_share
 from farflung.model.file import load_model
 from farflung.server.app import make_app
 from farflung.server.live_model import LiveModel
+from farflung.server.relay import Relay
 
 
 def shop(rows, seed, first_day=0, days=50):
@@ -112,7 +113,7 @@ def test_a_model_of_version_1_gives_the_rates_alone(run, tmp_path):
 
 def test_the_service_watches_recent_rows(model):
     live = LiveModel(model, 1, print)
-    client = TestClient(make_app(live, None, False), base_url="http://localhost")
+    client = TestClient(make_app(live, Relay(), None, False), base_url="http://localhost")
 
     def metrics_after(table, size):
         for rows in table.cast({"date": pl.String}).iter_slices(size):

@@ -38,10 +38,10 @@ class Relay:
         self._pool = ThreadPoolExecutor(MOST_AT_ONCE, thread_name_prefix="farflung-request")
 
     async def do(self, job: Callable[[], Result], is_small: bool) -> Result:
-        """A job that is known to be large goes to another thread at once."""
+        """A job that is known to be large goes to another thread at once, as does one from another server's loop."""
         async with self._places:
-            if not is_small:
-                return await self._loop.run_in_executor(self._pool, job)
+            if (loop := asyncio.get_running_loop()) is not self._loop or not is_small:
+                return await loop.run_in_executor(self._pool, job)
             future: asyncio.Future[Result] = self._loop.create_future()
             self._waiting.append((job, future))
             self._loop.stop()
