@@ -16,7 +16,9 @@ SPAN = "h:m:s"  # the unit of lengths of time, which are read as seconds
 _DECORATION = r"(?:r|us|a|c)\$|[\p{Sc}%]|\b(?:usd|eur|gbp|chf|jpy|cad|aud|inr|kr|zł)\b"
 _GRAMMAR = r"^[+-]?(?:(?:[1-9]\d{{0,2}}(?:{group}\d\d)*(?:{group}\d{{3}})+|\d+)(?:{mark}\d*)?|{mark}\d+)(?:e[+-]?\d+)?$"
 _MARKS = {"point": (r"[, '’]", r"\."), "comma": (r"[. '’]", ",")}
-_CLOCKED = r"^(?:([0-9]+):)?([0-9]+):([0-5][0-9](?:\.[0-9]+)?)$"
+_CLOCKED = (
+    r"^(?:(-?[0-9]+) days?,? \+?)?(?:([0-9]+):)?([0-9]+):([0-5][0-9](?:\.[0-9]+)?)$"  # days as pandas writes them
+)
 _UNIT = r"^[^\pL]*\d\s*([\pL°][\pL°/]{0,7}[23]?)$"
 
 
@@ -70,8 +72,8 @@ def read_numbers(column: pl.Series, unit: str = "") -> Readings:
     places = column.fill_null("").replace_strict(distinct, np.arange(len(distinct)), return_dtype=pl.Int64).to_numpy()
     is_blank = text.is_null().to_numpy()[places]
     if unit == SPAN:
-        hours, minutes, seconds = text.str.extract_groups(_CLOCKED).struct.unnest().cast(pl.Float64)
-        spans = (3600 * hours.fill_null(0) + 60 * minutes + seconds).to_numpy()[places]
+        days, hours, minutes, seconds = text.str.extract_groups(_CLOCKED).struct.unnest().cast(pl.Float64)
+        spans = (86400 * days.fill_null(0) + 3600 * hours.fill_null(0) + 60 * minutes + seconds).to_numpy()[places]
         return Readings(spans, spans, is_blank)
 
     bare = text.str.strip_suffix(unit).str.replace_all(_DECORATION, "").str.replace_all("[−–]", "-").str.strip_chars()
