@@ -190,7 +190,7 @@ class Graph:
 
     @cached_property
     def incoming(self) -> Lists:
-        """For each training row, all that have it as a neighbour."""
+        """For each training row, all that have it as a neighbour, in the order of the parts."""
         ends = np.cumsum([len(part.positions) for part in self.parts])
         targets, sources = np.empty(ends[-1], np.uint32), np.empty(ends[-1], np.uint32)
 

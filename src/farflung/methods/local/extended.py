@@ -13,10 +13,11 @@ from farflung._util.arrays import Array
 from farflung.methods.graph import Graph, Lists
 from farflung.search import Neighborhoods, Pairs, inline, kernel, unsigned
 from farflung.search.kernels.blocks import BLOCK
-from farflung.search.kernels.simd import bits, first_bit, load, signed, without_first_bit
+from farflung.search.kernels.simd import first_bit, low_bits, signed, without_first_bit
 from farflung.search.neighborhoods import add_exactly
 
 _ENTRIES_AT_ONCE = 1 << 13
+_SHORT_LIST = 32
 _NO_VALUES = np.empty(0)
 
 # Given a part of the graph, a function that has a value for each of some of its pairs.
@@ -34,21 +35,25 @@ class _Marks(NamedTuple):
 def extended_sums(graph: Graph, is_mutual: bool, values: Array | PairValues) -> tuple[Array, Array]:
     """The sum over each query's set of a value for each position or pair, and the set's size, with all copies counted.
 
-    If the sets and the pairs' values are `is_mutual`, as among training rows, each pair is listed once for both.
+    If the sets and the pairs' values are `is_mutual`, as among training rows, each pair is listed once for both:
+    with the query whose turn comes first.
     """
     incoming, reverse, counts = graph.training.incoming, graph.reverse_lists, graph.distinct.counts
     totals, lock = np.zeros((graph.size, 3)), threading.Lock()  # a sum in two floats, and a size
+    turns = np.empty(graph.size * is_mutual, np.int32)
+    if is_mutual:
+        turns[np.concatenate([part.queries for part in graph.parts])] = np.arange(graph.size, dtype=np.int32)
 
     def run(part: Neighborhoods) -> None:
         size, most = len(counts), len(counts) + _ENTRIES_AT_ONCE + 1
         marks = _Marks(np.zeros(size, np.int64), np.zeros(size, np.int64), np.empty(size + 1, np.int32))
         listed = Pairs(np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most, np.int64))
-        numbers = np.append(part.queries, np.zeros(BLOCK, np.int64)).astype(np.int32)
+        numbers = part.queries.astype(np.int32)
         own, theirs = np.zeros((len(part.queries), 3)), np.empty((_ENTRIES_AT_ONCE if is_mutual else 0, 3))
         by_position, by_pair = (_NO_VALUES, values(part)) if callable(values) else (values, None)
         block = 0
         while block * BLOCK < len(part.queries):
-            block, count = _extend(Lists.of(part), numbers, block, reverse, incoming, is_mutual, marks, listed)
+            block, count = _extend(Lists.of(part), numbers, block, reverse, incoming, turns, marks, listed)
             for start in range(0, count, _ENTRIES_AT_ONCE):
                 pairs = listed.only(slice(start, min(count, start + _ENTRIES_AT_ONCE)))
                 _add_up(pairs, numbers, counts, by_position, by_pair(pairs) if by_pair else _NO_VALUES, own, theirs)
@@ -56,7 +61,7 @@ def extended_sums(graph: Graph, is_mutual: bool, values: Array | PairValues) -> 
                     with lock:
                         _merge(totals, pairs.positions, theirs)
         with lock:
-            _merge(totals, numbers[: len(own)], own)
+            _merge(totals, numbers, own)
 
     graph.map(run)
     return totals[:, 0] + totals[:, 1], totals[:, 2]
@@ -71,6 +76,16 @@ def _mark(marks: Array, marked: Array, size: int, position: int, mask: int) -> i
     return size
 
 
+@inline
+def _before(positions: Array, turns: Array, turn: int) -> int:
+    """How many of a long list, which is in the order of the turns, can be passed over for having had theirs."""
+    low, high = 0, len(positions) if len(turns) else 0
+    while high - low > _SHORT_LIST:
+        middle = (low + high) // 2
+        low, high = (middle, high) if turns[positions[middle]] < turn else (low, middle)
+    return low
+
+
 @kernel
 def _extend(
     near: Lists,
@@ -78,7 +93,7 @@ def _extend(
     block: int,
     reverse: Lists,
     incoming: Lists,
-    is_mutual: bool,
+    turns: Array,
     marks: _Marks,
     listed: Pairs,
 ) -> tuple[int, int]:
@@ -86,6 +101,7 @@ def _extend(
     end, queries = unsigned(0), len(near.offsets) - 1
     while block * BLOCK < queries and end + unsigned(len(marks.near)) < len(listed.masks):
         start, neighbors = end, unsigned(0)
+        turn = turns[numbers[block * BLOCK]] if len(turns) else 0
         for query in range(block * BLOCK, min((block + 1) * BLOCK, queries)):
             bit = 1 << (query % BLOCK)
             for position in near.positions[near.offsets[query] : near.offsets[query + 1]]:
@@ -96,12 +112,14 @@ def _extend(
             neighbor = unsigned(number)
             mask, marks.near[neighbor] = marks.near[neighbor], 0
             end = _mark(marks.extended, listed.positions, end, neighbor, mask)
-            for position in incoming.positions[incoming.offsets[neighbor] : incoming.offsets[neighbor + 1]]:
+            sharing = incoming.positions[incoming.offsets[neighbor] : incoming.offsets[neighbor + 1]]
+            for position in sharing[_before(sharing, turns, turn) :]:
                 end = _mark(marks.extended, listed.positions, end, position, mask)
-        marked, end, own = listed.positions[start:end], start, load(numbers, (block * BLOCK,), BLOCK)
+        marked, end = listed.positions[start:end], start
         for number in marked:
             mask, marks.extended[unsigned(number)] = marks.extended[unsigned(number)], 0
-            mask &= bits(own <= number) if is_mutual else -1
+            sooner = min(turns[unsigned(number)] - turn + 1, BLOCK) if len(turns) else BLOCK
+            mask &= low_bits(sooner) if sooner > 0 else 0
             listed.blocks[end], listed.positions[end], listed.masks[end] = block, number, mask
             end += unsigned(mask != 0)
         block += 1

@@ -142,7 +142,7 @@ def widen(subset: Subset, is_served: Array, factor: float, growth: Growth) -> bo
     share = max(3 * step - len(outside), min(len(counts) // 16, 16 * step)) / max(1, len(counts) - len(subset.members))
     sample = spread_over(len(counts), share * len(counts), growth.random)
     sample = sample[held[sample] < counts[sample]]
-    seen = np.unique(np.concatenate([outside, sample, latest[is_member][-step // 2 :]]))
+    seen = np.flatnonzero(marked(np.concatenate([outside, sample, latest[is_member][-step // 2 :]]), len(counts)))
     is_outside = held[seen] < np.minimum(counts[seen], subset.fewest)
     if np.count_nonzero(is_outside) < step:
         return False
@@ -153,5 +153,6 @@ def widen(subset: Subset, is_served: Array, factor: float, growth: Growth) -> bo
     subset.pooled = [latest[~marked(np.append(asking, joining), len(counts))[latest]]]
     subset.hold(joining, held[joining] + 1)
     parts = subset.whole.nearest(AtPositions(asking), knn.k, ties=False, count_self=knn.count_self)
-    subset.hold(np.unique(np.concatenate([joining[:0], *(part.positions for part in parts)])), subset.fewest)
+    neighbors = np.concatenate([_NO_POSITIONS, *(part.positions for part in parts)])
+    subset.hold(np.flatnonzero(marked(neighbors, len(counts))), subset.fewest)
     return True

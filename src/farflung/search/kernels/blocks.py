@@ -1,6 +1,7 @@
 """Distances from blocks of 64 queries to given rows. Each row is fetched once for all in a block that want it."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,10 @@ from farflung.search.kernels.simd import (
     DOUBLES,
     Vec,
     bit_count,
+    convert,
     first_bit,
     load,
+    load_as,
     multiply_add,
     repeat,
     store,
@@ -64,6 +67,32 @@ def _part_of(rows: KernelRows, row: int, column: int) -> Vec:
     return coordinates(rows, row, column) if column < rows.width else repeat(0.0, DOUBLES)
 
 
+def _eight_of(part: Callable[[KernelRows, int, int], Vec]) -> Callable[..., tuple[Vec, ...]]:
+    @inline
+    def read(rows: KernelRows, row: int, column: int, factor: float) -> tuple[Vec, ...]:
+        return (
+            part(rows, row, column) * factor, part(rows, row, column + 8) * factor,
+            part(rows, row, column + 16) * factor, part(rows, row, column + 24) * factor,
+            part(rows, row, column + 32) * factor, part(rows, row, column + 40) * factor,
+            part(rows, row, column + 48) * factor, part(rows, row, column + 56) * factor,
+        )  # fmt: skip
+
+    return read
+
+
+@inline
+def _whole_doubles(rows: KernelRows, row: int, column: int) -> Vec:
+    return load_as(rows.data, (row, 8 * column), np.float64, DOUBLES)
+
+
+@inline
+def _whole_singles(rows: KernelRows, row: int, column: int) -> Vec:
+    return convert(load_as(rows.data, (row, 4 * column), np.float32, DOUBLES), np.float64)
+
+
+_doubles, _singles, _last_panel = map(_eight_of, (_whole_doubles, _whole_singles, _part_of))
+
+
 @inline
 def _add_square(sums: Vec, panel: Array, slot: int, column: int, values: Vec) -> Vec:
     gaps = load(panel, (slot, column), DOUBLES) - values
@@ -73,10 +102,12 @@ def _add_square(sums: Vec, panel: Array, slot: int, column: int, values: Vec) ->
 @inline
 def _add_panel(panel: Array, mask: int, rows: KernelRows, row: int, column: int, sums: Array, pair: int) -> int:
     """Add the squared gaps in a panel's columns, between a row and the queries in `mask`, to `sums` from `pair` on."""
-    a, b = _part_of(rows, row, column), _part_of(rows, row, column + 8)
-    c, d = _part_of(rows, row, column + 16), _part_of(rows, row, column + 24)
-    e, f = _part_of(rows, row, column + 32), _part_of(rows, row, column + 40)
-    g, h = _part_of(rows, row, column + 48), _part_of(rows, row, column + 56)
+    if column + _PANEL <= rows.width and not rows.single:  # without a branch or a mask for each vector
+        a, b, c, d, e, f, g, h = _doubles(rows, row, column, rows.factors[row] if len(rows.factors) else 1.0)
+    elif column + _PANEL <= rows.width:
+        a, b, c, d, e, f, g, h = _singles(rows, row, column, rows.factors[row] if len(rows.factors) else 1.0)
+    else:
+        a, b, c, d, e, f, g, h = _last_panel(rows, row, column, 1.0)
     while mask:
         slot, mask = unsigned(first_bit(mask)), without_first_bit(mask)
         even, odd = load(sums, (pair, 0), DOUBLES), repeat(0.0, DOUBLES)
