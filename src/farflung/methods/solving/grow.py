@@ -127,7 +127,7 @@ def _highest(scores: Array, count: int) -> Array:
     return contenders[np.arange(count), scores[contenders].argmax(axis=1)]
 
 
-def widen(subset: Subset, is_served: Array, factor: float, growth: Growth) -> bool:
+def widen(subset: Subset, is_served: Array, factor: float, attempt: int, growth: Growth) -> bool:
     """Grow the set by about a factor where it leaves rows closest to the cut. False if it has nearly all rows already.
 
     Such rows join themselves, which helps in few columns. Some also bring their true neighbours, which in many
@@ -139,7 +139,9 @@ def widen(subset: Subset, is_served: Array, factor: float, growth: Growth) -> bo
     latest = np.concatenate([_NO_POSITIONS, *subset.pooled])
     is_member = held[latest] > 0
     outside = latest[~is_member][-2 * step :]
-    share = max(3 * step - len(outside), min(len(counts) // 16, 16 * step)) / max(1, len(counts) - len(subset.members))
+    # Alarms that outlast the first attempts hang on a few rows at the edge, which only a larger sample finds.
+    wanted = min(len(counts) // 16, 16 * step) * 4 ** max(0, attempt - 2)
+    share = max(3 * step - len(outside), wanted) / max(1, len(counts) - len(subset.members))
     sample = spread_over(len(counts), share * len(counts), growth.random)
     sample = sample[held[sample] < counts[sample]]
     seen = np.flatnonzero(marked(np.concatenate([outside, sample, latest[is_member][-step // 2 :]]), len(counts)))

@@ -98,7 +98,9 @@ def solve(
         else:  # with luck in every way
             least_factor = (rate * (1 - len(extra) ** -0.5) / (_SAFETY * budget)) ** (1 / _HIGHEST_POWER)
         is_hopeless = least_factor * tried[-1].size > (1 - share) * rows
-        if is_hopeless or not widen(trial, is_served, min(max(factor, _LEAST_GROWTH), _MOST_GROWTH), growth):
+        if is_hopeless or not widen(
+            trial, is_served, min(max(factor, _LEAST_GROWTH), _MOST_GROWTH), len(tried), growth
+        ):
             return Solution(np.arange(rows), 0.0, passed)
         suspects = extra = trial.flagged(extra, as_new)
         tried.append(Trial(trial.size, rate_of(extra)))
