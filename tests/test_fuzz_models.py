@@ -8,13 +8,14 @@ import zipfile
 
 import numpy as np
 import pytest
-from saved_models import SAVED, new_rows
-from test_fuzz import ROUNDS
+from saved_models import MODELS, SAVED, new_rows
+from test_fuzz import ROUNDS, SCRAPS, damaged
 
 import farflung
 from farflung.io.cells import Spelling
 from farflung.jobs.predict import Results
 from farflung.model import file
+from farflung.server.app import _answer
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -93,3 +94,30 @@ def test_models_that_were_altered_and_sealed_again(saved, tmp_path):
         except farflung.InputError as error:  # it may now want other columns, or other kinds of cell
             assert re.search("column|radians|no score", str(error))
     assert ROUNDS / 10 <= answered <= ROUNDS * 0.9
+
+
+CELLS = [
+    *(scrap.decode(errors="replace") for scrap in SCRAPS),
+    *(None, True, 10**400, -1e308, 1e-320, [], [1], [[1.5]], [1, 2, 3, "4"], [1e308] * 4, {}, {"a": 1}, "[1,2,3,4]"),
+    *("1 day, 99999999999999999999:00:00", "2024-02-30 25:61", "0001-01-01T00:00+23:59", "(1,5 €)", "<1e400", "12:00"),
+]
+
+
+@pytest.mark.parametrize("name", ["knn", "version-2/knn", "version-2/cof", "version-2/vectors-and-places/mixed"])
+def test_a_request_s_odd_cell_is_scored_or_named_and_changes_no_other_row(name):
+    model, answered = file.load_model(path := MODELS / f"{name}.farflung"), 0
+    usual = new_rows(path).head(2).to_dicts()
+    expected = _answer(model, json.dumps({"rows": usual}).encode(), True)[1].scores[0]
+    for seed in range(2 * ROUNDS):
+        chance = random.Random(seed)
+        column = chance.choice(model.table_plan.names)
+        cell = chance.choice([chance.choice(CELLS), damaged(str(usual[1][column]).encode(), chance).decode("latin-1")])
+        body = json.dumps({"rows": [usual[0], usual[1] | {column: cell}], "reasons": True}).encode()
+        try:
+            scores = _answer(model, body, True)[1].scores
+        except farflung.InputError as error:
+            assert str(error).startswith("row 1 ") and repr(column) in str(error), seed
+        else:
+            assert scores[0] == expected and np.isfinite(scores[1]), seed
+            answered += 1
+    assert ROUNDS / 4 <= answered < 2 * ROUNDS
