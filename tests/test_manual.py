@@ -1,6 +1,7 @@
 """Every `python` and `console` example in the README and the docs runs, and prints what is shown, digit for digit."""
 
 import os
+import platform
 import re
 import socket
 import subprocess
@@ -30,8 +31,13 @@ def agrees(shown, seen):
     return bool(re.fullmatch("".join(patterns), "".join(f"{line}\n" for line in lines(seen))))
 
 
+class Disagreement(AssertionError):
+    pass
+
+
 def check(shown, seen):
-    assert agrees(shown, seen), f"The manual shows\n{shown}\nbut the example prints\n{seen}"
+    if not agrees(shown, seen):
+        raise Disagreement(f"The manual shows\n{shown}\nbut the example prints\n{seen}")
 
 
 def run_in_terminal(command, folder, started):
@@ -96,6 +102,11 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
+@pytest.mark.xfail(
+    (sys.platform, platform.machine()) != ("linux", "x86_64"),
+    reason="NumPy rounds otherwise here, which moves the digits of learned scores",
+    raises=Disagreement,
+)
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if examples(page, "python|console")], ids=lambda page: page.name
 )
@@ -124,7 +135,7 @@ def test_one_wrong_digit_is_a_disagreement(right, wrong):
 def test_a_wrong_example_fails(example, tmp_path):
     page = tmp_path / "page.md"
     page.write_text(f"```{example}\n```\n")
-    with pytest.raises(AssertionError, match="The manual shows"):
+    with pytest.raises(Disagreement):
         run_examples(page, tmp_path)
 
 
