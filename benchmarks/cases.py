@@ -49,6 +49,10 @@ def _public(name, folder):
     return np.ascontiguousarray((table - table.mean(axis=0)) / np.where(spread > 0, spread, 1))
 
 
+def _new_rows(columns):
+    return 50_000 if columns <= 64 else 10_000
+
+
 @dataclass(frozen=True)
 class Case:
     source: str
@@ -61,28 +65,40 @@ class Case:
         """The training rows, and a batch of new ones: fresh if generated, and a jittered sample if public."""
         random = np.random.default_rng(0)
         if self.source not in GENERATED:
-            table = _public(self.source, folder)
-            sample = table[random.choice(len(table), min(len(table), 50_000), replace=False)]
-            return table, sample + random.normal(0, 1e-3, sample.shape)
-        new = min(self.rows, 50_000 if self.columns <= 64 else 10_000)
+            table = (
+                np.load(folder / f"embeddings/{self.source}.npy") if self.is_embedding else _public(self.source, folder)
+            )
+            sample = table[random.choice(len(table), min(len(table), _new_rows(table.shape[1])), replace=False)]
+            return table, sample + random.normal(0, 1e-3, sample.shape).astype(table.dtype)
+        new = min(self.rows, _new_rows(self.columns))
         table = GENERATED[self.source](random, self.rows + new, self.columns)
         is_new = np.zeros(len(table), bool)
         is_new[random.choice(len(table), new, replace=False)] = True
         return table[~is_new], table[is_new]
+
+    @property
+    def is_embedding(self):
+        return self.source not in GENERATED and self.metric == "cosine"
 
     def label(self, table):
         notes = [f"k={self.k}"] * (self.k != 20) + [self.metric] * (self.metric != "euclidean")
         return ", ".join([f"{self.source} {len(table):,} × {table.shape[1]}", *notes])
 
 
+def _embedded(*names):
+    return [Case(name, metric="cosine") for name in names]
+
+
+COPY_RIDDEN = [Case("celeba"), Case("kdd")]
 QUICK = [
-    Case("gaussian", 1_000_000, 2),
+    Case("gaussian", 100_000, 2),
     *map(Case, ["http", "shuttle", "cover", "ALOI", "campaign"]),
     Case("gaussian", 20_000, 384),
 ]
 FULL = [
     *QUICK,
-    *map(Case, ["celeba", "kdd"]),
+    *COPY_RIDDEN,
+    Case("gaussian", 1_000_000, 2),
     Case("gaussian", 10_000_000, 2, k=5),
     Case("sorted", 300_000, 2, k=100),
     Case("tie-ridden", 1_000_000, 2, metric="manhattan"),
@@ -93,15 +109,19 @@ FULL = [
     Case("clustered", 100_000, 16, k=100, metric="cosine"),
     Case("gaussian", 40_000, 64, k=5),
     Case("clustered", 40_000, 64, metric="manhattan"),
-    Case("embeddings", 100_000, 768, metric="cosine"),
+    Case("clustered", 20_000, 384),
+    *_embedded("tweets-minilm", "titles-e5", "titles-mpnet"),
 ]
 # No setting was chosen with these in view. They show whether the gains carry over.
 ASIDE = [
     Case("clustered", 500_000, 2),
+    Case("heavy-tailed", 100_000, 3),
     Case("clustered", 200_000, 8, k=100, metric="manhattan"),
     Case("sorted", 60_000, 16, k=5),
+    Case("tie-ridden", 40_000, 32),
     Case("heavy-tailed", 30_000, 64, k=100),
     Case("tie-ridden", 30_000, 64, metric="cosine"),
-    Case("clustered", 20_000, 384),
+    Case("clustered", 40_000, 200),
+    *_embedded("tweets-e5", "sentences-minilm", "sentences-distilbert"),
 ]
 SUITES = {"quick": QUICK, "full": FULL, "aside": ASIDE}

@@ -20,9 +20,10 @@ import polars as pl
 from cases import Case
 
 import farflung
+from farflung.search import use_kernels
 
 SECONDS, RATE = 2.5, 500
-NARROW, MIDDLE, WIDE = Case("gaussian", 2_000_000, 2), Case("clustered", 300_000, 16), Case("embeddings", 60_000, 384)
+NARROW, MIDDLE, WIDE = Case("gaussian", 2_000_000, 2), Case("clustered", 300_000, 16), Case("gaussian", 40_000, 384)
 FITS = {
     "top 100": lambda X: farflung.top_outliers(X, 100, n_jobs=1),
     "set, n=100": lambda X: farflung.SolvingSet(n_outliers=100, n_jobs=1).fit(X),
@@ -33,7 +34,7 @@ FITS = {
 TABLES = {
     "2,000,000 × 2": lambda: NARROW.load(None)[0],
     "300,000 × 16": lambda: MIDDLE.load(None)[0],
-    "60,000 × 384": lambda: WIDE.load(None)[0],
+    "40,000 × 384": lambda: WIDE.load(None)[0],
 }
 
 
@@ -51,6 +52,7 @@ JOBS["detect, 1,000,000 mixed rows"] = FITS["detect"], mixed_table
 
 def repeat(name):
     warnings.simplefilter("ignore", farflung.FarflungWarning)
+    use_kernels()
     job, table = JOBS[name][0], JOBS[name][1]()
     job(table)
     began = time.perf_counter()
@@ -71,7 +73,9 @@ def stacks(process, seconds, *options):
 
 
 def is_parallel(stack):
-    return "work (farflung/_util/threads.py" in stack or "(polars/" in stack.rpartition(";")[2]
+    """A counting sort makes a piece for each thread, and polars has threads of its own."""
+    in_section = "work (farflung/_util/threads.py" in stack or ".deal.<locals>" in stack
+    return in_section or "(polars/" in stack.rpartition(";")[2]
 
 
 def place(stack):

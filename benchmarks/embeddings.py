@@ -34,6 +34,8 @@ TABLES = {
     "sentences-minilm": (sentences, "sentence-transformers/all-MiniLM-L6-v2", 60_000),
     "titles-e5": (titles, "intfloat/e5-small-v2", 50_000),
     "titles-mpnet": (titles, "sentence-transformers/all-mpnet-base-v2", 40_000),
+    "tweets-e5": (tweets, "intfloat/e5-small-v2", 30_000),
+    "sentences-distilbert": (sentences, "distilbert/distilbert-base-uncased", 30_000),
 }
 
 

@@ -3,7 +3,6 @@
 import io
 import os
 import platform
-import statistics
 import subprocess
 import sys
 import time
@@ -61,14 +60,6 @@ def times(ratio):
 
 def seconds(value):
     return f"{value:,.1f} s" if value >= 1 else f"{value * 1e3:.3g} ms"
-
-
-def print_summary(ratios, blanks):
-    """The geometric mean and the worst of each column of ratios."""
-    for name, summary in (("geometric mean", statistics.geometric_mean), ("worst", min)):
-        print_row(
-            f"**{name}**", *[""] * blanks, *(f"**{times(summary(column))}**" for column in zip(*ratios, strict=True))
-        )
 
 
 def save_plot(figure, path):

@@ -3,10 +3,11 @@
 import argparse
 import warnings
 from pathlib import Path
+from statistics import geometric_mean
 
 import harness
 import numpy as np
-from cases import GENERATED, SUITES
+from cases import COPY_RIDDEN, GENERATED, SUITES
 from harness import best_time, print_header, print_row, seconds, times
 from peers import fastest_peers
 from scipy.spatial.distance import cdist
@@ -16,7 +17,7 @@ from farflung.model.warm_up import warm_up
 
 SCIPY_NAMES = {"manhattan": "cityblock"}
 INEXACT = []
-JOBS = ["top 100", "set, n=100", "paper's", "set, 1%", "paper's", "KNN.fit", "LOF.fit", "set.predict", "KNN.predict"]
+JOBS = ["top 100", "set, n=100", "set, 1%", "KNN.fit", "LOF.fit", "set.predict", "KNN.predict"]
 
 
 def measure(case, table, new):
@@ -24,10 +25,6 @@ def measure(case, table, new):
     top_time, top = best_time(lambda: farflung.top_outliers(table, 100, **options))
     small_time, small = best_time(lambda: farflung.SolvingSet(n_outliers=100, **options).fit(table))
     large_time, _ = best_time(lambda: farflung.SolvingSet(contamination=0.01, **options).fit(table))
-    papers = [
-        best_time(lambda: farflung.SolvingSet(max_extra_alarms=None, **cut, **options).fit(table))[0]
-        for cut in ({"n_outliers": 100}, {"contamination": 0.01})
-    ]
     knn_time, knn = best_time(lambda: farflung.KNN(**options).fit(table))
     assert np.array_equal(top.scores, np.sort(knn.scores_)[::-1][:100]) and small.threshold_ == top.threshold
 
@@ -42,7 +39,7 @@ def measure(case, table, new):
         return same
 
     lof_time, _ = best_time(lambda: farflung.LOF(**options).fit(table))
-    fits = [top_time, small_time, papers[0], large_time, papers[1], knn_time, lof_time]
+    fits = [top_time, small_time, large_time, knn_time, lof_time]
     predictions = [best_time(lambda: model.predict(new))[0] for model in (small, knn)]
     all_rows, batch = fastest_peers(table, new, case.k, case.metric, agrees)
     return all_rows, [all_rows.seconds / taken for taken in fits] + [batch.seconds / taken for taken in predictions]
@@ -58,8 +55,7 @@ def plot(results):
         axes.scatter(column, place + np.linspace(-0.15, 0.15, len(column)), s=14, color="tab:blue", alpha=0.6)
         axes.plot([mean, mean], [place - 0.35, place + 0.35], color="black")
     axes.axvline(1, color="tab:red", linewidth=1)
-    names = [f"{JOBS[place - 1]}, {job}" if job == "paper's" else job for place, job in enumerate(JOBS)]
-    axes.set(xscale="log", yticks=range(len(JOBS)), yticklabels=names, ylim=(len(JOBS) - 0.5, -0.5))
+    axes.set(xscale="log", yticks=range(len(JOBS)), yticklabels=JOBS, ylim=(len(JOBS) - 0.5, -0.5))
     axes.set_xlabel("speed as a multiple of the fastest exact peer's (a dot a table, a bar at the geometric mean)")
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.grid(axis="x", alpha=0.3)
@@ -76,25 +72,30 @@ def main():
     warnings.simplefilter("ignore", farflung.FarflungWarning)
     warm_up()
     farflung.KNN()  # imports scikit-learn
-    results = []
-    for suite in arguments.suite:
-        print_header(f"table ({suite})", "fastest peer", "its time", *JOBS)
-        before = len(results)
-        for case in SUITES[suite]:
-            if arguments.data or case.source in GENERATED:
-                table, new = case.load(arguments.data)
-                peer, ratios = measure(case, table, new)
-                results.append(ratios)
-                print_row(case.label(table), peer.name, seconds(peer.seconds) + "*" * peer.sampled, *map(times, ratios))
-        harness.print_summary(results[before:], blanks=2)
-    if len(arguments.suite) > 1:
-        print_header("all tables", *JOBS)
-        harness.print_summary(results, blanks=0)
+    results, widths = {}, {}
+    print_header("table", "fastest peer", "its time", *JOBS)
+    for case in (case for suite in arguments.suite for case in SUITES[suite]):
+        if arguments.data or case.source in GENERATED:
+            table, new = case.load(arguments.data)
+            (peer, results[case]), widths[case] = measure(case, table, new), table.shape[1]
+            taken = seconds(peer.seconds) + "*" * peer.sampled
+            print_row(case.label(table), peer.name, taken, *map(times, results[case]))
+    groups = {
+        "all tables": results,
+        "without the two copy-ridden": [case for case in results if case not in COPY_RIDDEN],
+        "set aside": [case for case in results if case in SUITES["aside"]],
+        "64 columns or more": [case for case in results if widths[case] >= 64],
+        "real embeddings": [case for case in results if case.is_embedding],
+    }
+    print_header("geometric mean (worst)", "tables", *JOBS)
+    for name, cases in groups.items():
+        if columns := list(zip(*map(results.get, cases), strict=True)):
+            print_row(name, len(cases), *(f"{times(geometric_mean(job))} ({times(min(job))})" for job in columns))
     print("\n\\* timed on a sample of the queries")
     if INEXACT:
         print(f"\nLeft out for disagreeing with a brute force: {'; '.join(INEXACT)}")
     if arguments.plot:
-        harness.save_plot(plot(results), arguments.plot)
+        harness.save_plot(plot(list(results.values())), arguments.plot)
 
 
 if __name__ == "__main__":

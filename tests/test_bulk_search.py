@@ -10,19 +10,19 @@ from test_exactness import assert_close
 import farflung
 from farflung.methods.knn import KNN
 from farflung.search import FromTable, Neighborhoods
-from farflung.search.tree import join, searcher
+from farflung.search.tree import calls, join
 
 
 @pytest.fixture
 def walked(monkeypatch):
     """How many queries each call of the walk has been given."""
-    counts, walk = [], searcher.walk
+    counts, walk = [], calls.walk
 
     def counting(*arguments):
         counts.append(len(arguments[4].leaves))
         walk(*arguments)
 
-    monkeypatch.setattr(searcher, "walk", counting)
+    monkeypatch.setattr(calls, "walk", counting)
     return counts
 
 
@@ -100,6 +100,17 @@ def test_a_glance_bounds_every_score_from_above(shape, metric, columns, k, aggre
     bounds, scores = index.rough_bounds(everything.positions, knn, 0), index.knn_scores(everything, knn)
     assert (bounds >= scores).all()
     assert shape != "gaussian" or np.median(bounds / scores) < 3
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize("wild", [1, 1e20, 1e250])
+def test_a_tree_that_cuts_along_the_main_axes(metric, wild):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(8500, 4)) @ random.normal(size=(4, 30)) + 0.05 * random.normal(size=(8500, 30))
+    X[::97] *= wild
+    X[1::2][:500] = X[::2][:500]
+    index = check_every_row(X, 4, metric)
+    assert index._axes is not None and len(index.distinct) == 8000
 
 
 @pytest.mark.parametrize("factor", [2, 30, 1e4, 1e9])

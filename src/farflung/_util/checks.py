@@ -107,6 +107,8 @@ def refuse_sparse(table: Any) -> None:
 
 def from_tensor(table: Any) -> Any:
     """A tensor on any device as an array, with the short floats that NumPy lacks widened. Anything else as it is."""
+    if type(table) is np.ndarray and table.dtype.isbuiltin == 1:  # a type's name takes long to look up
+        return table
     if hasattr(table, "detach") and hasattr(table, "is_floating_point"):
         if str(table.layout) != "torch.strided":
             raise InputError("a sparse tensor cannot be used; give a SciPy sparse matrix")

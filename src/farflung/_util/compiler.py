@@ -101,6 +101,10 @@ def kernel(function: Callable[..., Any]) -> Any:
     return made
 
 
+def entry_point(dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
+    return dispatcher.compile(tuple(map(dispatcher.typeof_pyval, arguments)))
+
+
 def inline(function: Callable[..., Any]) -> Any:
     options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
     return _Inlined(function, targetoptions=options, pipeline_class=_Pipeline)

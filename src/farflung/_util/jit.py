@@ -68,6 +68,21 @@ def kernel(function: Function) -> Function:
     return cast(Function, _Lazy(function, "kernel"))
 
 
+def for_the_same_types(compiled: Function) -> Function:
+    """A kernel for a caller whose arguments always have the types of its first call, which nothing checks.
+
+    Numba takes longer to tell the types of some nested tuples than a search for one row does.
+    """
+    entry: Any = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        entry = entry or _compiler.entry_point(cast(_Lazy, compiled).compiled, arguments)
+        return entry(*arguments)
+
+    return cast(Function, call)
+
+
 def inline(function: Function) -> Function:
     """Compile a function that only kernels call, into its callers."""
     return cast(Function, _Inline(function, "inline"))

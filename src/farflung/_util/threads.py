@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from numbers import Integral
 from typing import TypeVar
 
@@ -68,12 +68,18 @@ def in_chunks(
     results: dict[int, Result] = {}
     lock = threading.Lock()
     report = progress.listener.get() if step else None
-    claimed = 0
+    claimed, unstarted = 0, min(threads, -(-total // grain)) - 1
+    helpers: list[Future[None]] = []
 
     def work() -> None:
-        nonlocal claimed
+        nonlocal claimed, unstarted
         size = grain
         try:
+            # Each thread wakes two more while there is work left, so a short job does not pay for waking them all.
+            with lock:
+                waking = min(2, unstarted) if claimed < total else 0
+                unstarted -= waking
+            helpers.extend(_pool().submit(work) for _ in range(waking))
             while True:
                 with lock:
                     start = claimed
@@ -91,7 +97,6 @@ def in_chunks(
             with lock:
                 claimed = total  # an error or Ctrl-C in one thread stops the others
 
-    helpers = [_pool().submit(work) for _ in range(min(threads, -(-total // grain)) - 1)]
     work()
     for helper in helpers:
         if not helper.cancel():

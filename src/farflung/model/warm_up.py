@@ -29,7 +29,7 @@ def warm_up() -> None:
     searcher = KNN(metric="cosine").index(rows)
     KNN().ranking(searcher)
     searcher.surely_below(searcher, KNN().knn_score(1), 1.0)
-    wide = KNN().index(np.random.default_rng(0).normal(size=(5000, 16)))
+    wide = KNN().index(np.random.default_rng(0).normal(size=(9000, 24)))  # for its axes, and for each pair once
     KNN().ranking(wide)
     KNN().learn(wide)
     Model.fit(KNN(metric="haversine"), rows[:200] / 10)

@@ -8,6 +8,8 @@ import numpy as np
 
 from farflung._util.arrays import Array
 from farflung._util.errors import InputError
+from farflung._util.sparse import SparseRows
+from farflung._util.threads import in_chunks
 from farflung.search.distinct import DistinctRows
 from farflung.search.kernels.rows import KernelRows
 from farflung.search.kernels.sparse_rows import SparseKernelRows
@@ -177,5 +179,9 @@ class Searcher(ABC):
 
     def own_rows(self) -> Array:
         """Go on with a private copy of the rows, and return it."""
-        self.rows = self.rows.copy()
-        return self.rows
+        if isinstance(given := self.rows, SparseRows):
+            self.rows = given.copy()
+            return self.rows
+        self.rows = own = np.empty_like(given, subok=False)
+        in_chunks(lambda a, b: np.copyto(own[a:b], given[a:b]), len(own), self.threads, 1 + (1 << 17) // own.shape[1])
+        return own

@@ -8,14 +8,13 @@ import numpy as np
 
 from farflung._util.arrays import Array, evenly_spaced
 from farflung._util.errors import TooLargeError
-from farflung._util.threads import in_chunks
 from farflung.search.distinct import DistinctRows
 from farflung.search.gpu.bound import HALF, MOST_COLUMNS
 from farflung.search.gpu.device import Device, download
 from farflung.search.gpu.points import WHOLE_GROUPS, Frame, Points, Rows
 from farflung.search.gpu.rounds import Rounds
 from farflung.search.gpu.scan import Asking, Scan
-from farflung.search.kernels.rows import KernelRows, as_kernel_rows, grain_for
+from farflung.search.kernels.rows import KernelRows, as_kernel_rows
 from farflung.search.metrics import Metric
 from farflung.search.neighborhoods import Neighborhoods, require_room_for_edges
 from farflung.search.queries import EVERY_ROW, AtPositions, Constraint, Queries, SearchSpec
@@ -60,10 +59,7 @@ class GpuSearcher(Searcher):
         return self._points.rows.for_kernels
 
     def own_rows(self) -> Array:
-        given, rows = self.rows, np.empty_like(self.rows)
-        grain = grain_for(self.kernel_rows)  # one thread would take a large share of the whole fit
-        in_chunks(lambda start, stop: np.copyto(rows[start:stop], given[start:stop]), len(rows), self.threads, grain)
-        self.rows, self._points = rows, copy.copy(self._points)
+        rows, self._points = super().own_rows(), copy.copy(self._points)
         for_kernels = self.kernel_rows._replace(data=as_kernel_rows(rows).data)
         self._points.rows = Rows(rows, for_kernels, self._points.rows.numbers)
         return rows

@@ -15,6 +15,7 @@ from farflung.search.tree.tiles import Tiles
 
 UNFINISHED = -1
 OUT_OF_SCALE = -2  # the filter's units do not suit the query, and its score is a bound on its k-th distance
+NO_REACHES = np.empty(0)
 
 
 class IndexedTable(NamedTuple):
@@ -30,11 +31,10 @@ class LocatedQueries(NamedTuple):
     rows: KernelRows
     chosen: Array  # which rows to search for, in the order of their leaves
     leaves: Array
-    reaches: Array  # a known bound on each k-th distance. Only if there are any may a query end OUT_OF_SCALE
+    reaches: Array = NO_REACHES  # bounds on the k-th distances; only with them may a query end OUT_OF_SCALE
 
     def only(self, which: Array | slice) -> "LocatedQueries":
-        reaches = self.reaches[which] if len(self.reaches) else self.reaches
-        return LocatedQueries(self.rows, self.chosen[which], self.leaves[which], reaches)
+        return LocatedQueries(self.rows, self.chosen[which], self.leaves[which])
 
 
 class Answers(NamedTuple):
@@ -61,10 +61,9 @@ class Answers(NamedTuple):
 class Bulk(NamedTuple):
     """A quicker way to search for every row of a table than one by one. It may leave any of them unfinished."""
 
-    positions: Array  # in the order in which it answers
-    edges: Array  # cut them into pieces
+    edges: Array  # cut the rows into pieces
     grain: int  # the fewest pieces that are worth a call
-    answer: Callable[[int, int, Answers], None]  # for the pieces from one number up to another
+    answer: Callable[[int, int, Answers], Array]  # for a range of pieces; gives the position of each answer
 
 
 @inline

@@ -47,24 +47,26 @@ class Tree(NamedTuple):
     tally: Array  # see drop_copies
 
 
-def grow_tree(rows: KernelRows, leaf_rows: int, threads: int) -> Tree:
-    """Split until no leaf has more than `leaf_rows` distinct rows."""
-    count = len(rows.data)
+def grow_tree(rows: KernelRows, leaf_rows: int, threads: int, sketch: KernelRows | None = None) -> Tree:
+    """Split, by the columns of a `sketch` if there is one, until no leaf has more than `leaf_rows` distinct rows."""
+    count, sketch = len(rows.data), sketch or rows
     tally = np.zeros(count, np.int32)
     bucket_rows = max(_BUCKET_ROWS, 4 * leaf_rows)
     if count <= bucket_rows:
-        nodes, first = _subtree(rows, np.arange(count, dtype=np.uint32), leaf_rows, tally)
+        nodes, first = _subtree(rows, sketch, np.arange(count, dtype=np.uint32), leaf_rows, tally)
         return Tree(_linked(nodes), first, tally)
 
     stride = bucket_rows // _SAMPLED_ROWS_A_BUCKET
     sample = np.arange(0, count - stride, stride)
     sample += _jitter(len(sample), stride)
-    top = _linked(_subtree(rows, sample.astype(np.uint32), _SAMPLED_ROWS_A_BUCKET, np.zeros(count, np.int32))[0])
-    order, edges = group_by(find_leaves(top, rows, None, threads), len(top), threads)
+    top = _linked(
+        _subtree(rows, sketch, sample.astype(np.uint32), _SAMPLED_ROWS_A_BUCKET, np.zeros(count, np.int32))[0]
+    )
+    order, edges = group_by(find_leaves(top, sketch, None, threads), len(top), threads)
 
     def grow(start: int, stop: int) -> list[tuple[Array, Array]]:
         return [
-            _subtree(rows, order[edges[node] : edges[node + 1]], leaf_rows, tally)
+            _subtree(rows, sketch, order[edges[node] : edges[node + 1]], leaf_rows, tally)
             if top["column"][node] == LEAF
             else (top[node : node + 1], order[:0])
             for node in range(start, stop)
@@ -81,12 +83,12 @@ def _jitter(count: int, stride: int) -> Array:
     return (np.arange(count) * 0.6180339887 % 1 * stride).astype(np.int64)
 
 
-def _subtree(rows: KernelRows, order: Array, leaf_rows: int, tally: Array) -> tuple[Array, Array]:
+def _subtree(rows: KernelRows, sketch: KernelRows, order: Array, leaf_rows: int, tally: Array) -> tuple[Array, Array]:
     """Unlinked nodes over `order`, which is rearranged in place, and the part of it that is distinct rows."""
     count = len(order)
     nodes = np.empty(2 * count + 1, NODE)
     scratch = np.empty((2, count + 2), np.uint32)
-    used, distinct = _split(rows, order, leaf_rows, tally, hash_table(count), scratch, nodes)
+    used, distinct = _split(rows, sketch, order, leaf_rows, tally, hash_table(count), scratch, nodes)
     return nodes[:used].view(np.uint8).copy().view(NODE), order[:distinct]
 
 
@@ -113,6 +115,7 @@ def _widest_column(rows: KernelRows, order: Array, start: int, stop: int, stride
 @kernel
 def _split(
     rows: KernelRows,
+    sketch: KernelRows,
     order: Array,
     leaf_rows: int,
     tally: Array,
@@ -137,11 +140,11 @@ def _split(
             continue
         stride = max(1, (stop - start) // _SPLIT_SAMPLE)
         while True:
-            column, value, spread = _widest_column(rows, order, start, stop, stride)
+            column, value, spread = _widest_column(sketch, order, start, stop, stride)
             left, right, is_mixed = unsigned(start), unsigned(0), False
             for position in range(unsigned(start), unsigned(stop)):
                 row = order[position]
-                gap = coordinate(rows, row, column) - value
+                gap = coordinate(sketch, row, column) - value
                 goes_right = gap > 0
                 is_mixed |= abs(gap) > _OTHER_SCALE * spread
                 order[left] = right_rows[right] = row

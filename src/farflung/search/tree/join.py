@@ -29,7 +29,7 @@ from farflung.search.tree.rounding import ERROR, Quantizer
 from farflung.search.tree.tiles import TILE, Tiles, pack_tiles, probe_space
 
 _FEWEST_COLUMNS = 12
-_LEAST_SHARE_IN_REACH = 0.25  # below it, the walk's pruning is worth more
+_LEAST_SHARE_IN_REACH = 0.35  # below it, the walk's pruning is worth more
 _MOST_SHARE_CROWDED = 0.3
 _SHORT_RADII = 0.02  # the share of them that is planned for
 _MOST_PANELS = 4096
@@ -137,7 +137,8 @@ def join(quantizer: Quantizer, table: IndexedTable, spec: SearchSpec, threads: i
     order, pairs = plan.find_pairs()
     found = for_each_thread(lambda: candidate_space(plan.panel, plan.room))
 
-    def answer(start: int, stop: int, answers: Answers) -> None:
+    def answer(start: int, stop: int, answers: Answers) -> Array:
         answer_panels(quantizer, table, spec, order, pairs, start, stop, found(), answers)
+        return order[plan.edges[start] : plan.edges[stop]]
 
-    return Bulk(order, plan.edges, 1, answer)
+    return Bulk(plan.edges, 1, answer)

@@ -44,26 +44,30 @@ def lanes(quantizer: Quantizer, table: IndexedTable, spec: SearchSpec, leaves: A
     count, width, needed = len(table.first), table.rows.width, spec.k + spec.skip_copy
     if width > WIDEST_SUBTRACTED or needed > MOST_SLOTS or count < 2 * (needed + _MOST_SPARE):
         return None
-    order, spare, depth = np.arange(count), _FEWEST_SPARE, int(table.nodes["depth"].max())
+    spare, depth = _FEWEST_SPARE, int(table.nodes["depth"].max())
     space = for_each_thread(lambda: lanes_space(width, needed + _MOST_SPARE, depth))
 
     if width > _SURE_COLUMNS and count > _MOST_MET_A_QUERY:
         some = evenly_spaced(len(leaves), min(8, 2 + len(leaves) // 64))
         trial = Answers.space(int((edges[some + 1] - edges[some]).sum()), 0)
-        met = _answer_leaves(quantizer, table, spec, leaves[some], needed + spare, space(), order, trial)
+        met = _answer_leaves(
+            quantizer, table, spec, leaves[some], needed + spare, space(), np.empty_like(trial.sizes), trial
+        )
         if met > _MOST_MET_A_QUERY * len(trial.sizes):
             return None
 
-    def answer(start: int, stop: int, answers: Answers) -> None:
+    def answer(start: int, stop: int, answers: Answers) -> Array:
         nonlocal spare
+        order = np.arange(edges[start], edges[stop])
         if (tried := spare) > _MOST_SPARE:
             answers.sizes[:] = UNFINISHED
-            return
+            return order
         _answer_leaves(quantizer, table, spec, leaves[start:stop], needed + tried, space(), order, answers)
         if 6 * np.count_nonzero(answers.sizes == UNFINISHED) > len(answers.sizes) > 256:  # many ties
             spare = 2 * tried
+        return order
 
-    return Bulk(order, edges, 1 + 1024 * len(leaves) // count, answer)
+    return Bulk(edges, 1 + 1024 * len(leaves) // count, answer)
 
 
 @kernel
@@ -77,15 +81,15 @@ def _answer_leaves(
     order: Array,
     answers: Answers,
 ) -> int:
-    """Return how many rows the queries met, in all."""
+    """`order` gets the position of each answer. Return how many rows the queries met, in all."""
     number = written = met = 0
     for leaf in leaves:
-        begin, end = signed(table.nodes[leaf]["start"]), signed(table.nodes[leaf]["stop"])
-        _group_closely(quantizer, table, leaf, own, order[begin:end])
-        for start in range(begin, end, TILE):
-            block = own.block[: min(TILE, end - start)]
+        end = number + signed(table.nodes[leaf]["stop"]) - signed(table.nodes[leaf]["start"])
+        _group_closely(quantizer, table, leaf, own, order[number:end])
+        while number < end:
+            block = own.block[: min(TILE, end - number)]
             for query in range(len(block)):
-                block[query] = table.first[order[start + query]]
+                block[query] = table.first[order[number + query]]
             filled = _fill_slots(quantizer, table, signed(leaf), block, slots, own)
             for query in range(len(block)):
                 answers.sizes[number] = UNFINISHED
