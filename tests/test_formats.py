@@ -298,3 +298,10 @@ def test_excel(tmp_path):
     assert model.plan_.lines()[0] == "number: lead, count, shift, time"
     assert_allclose(model.scores_, farflung.fit(expected).scores_, rtol=1e-6)
     assert len(farflung.fit(path, sheet="Lookup", numbers=["code"]).scores_) == 5000
+
+
+@pytest.mark.parametrize("written", [str, lambda span: str(span.to_pytimedelta())], ids=["pandas", "Python"])
+def test_lengths_of_time_with_days(written):
+    spans = pd.to_timedelta(np.random.default_rng(0).integers(-200_000, 900_000, 80), "s")
+    encoded = farflung.TableEncoder(scale="none").fit_transform(pl.DataFrame({"took": list(map(written, spans))}))
+    assert np.asarray(encoded)[:, 0].tolist() == spans.total_seconds().tolist()

@@ -65,3 +65,8 @@ def test_a_table_that_cannot_fit_is_refused_before_it_is_read(name, crowded, tmp
     with pytest.raises(farflung.TooLargeError, match="This table would need"):
         farflung.detect(tmp_path / name)
     assert 0 < sum(len(batch.cells) for batch in seen) < 800
+
+
+def test_learning_asks_for_its_memory_first(crowded):
+    with pytest.raises(farflung.TooLargeError, match=r'Learning 40 columns would need .* `scale="robust"`'):
+        farflung.TableEncoder().fit(crowded[:100])

@@ -14,11 +14,11 @@ from farflung.encoding.moving import are_steady, follows_the_day, horizon_of, la
 from farflung.encoding.wholes import Vector
 from farflung.io.cells import Spelling
 from farflung.io.dates import DAY
-from farflung.io.source import in_sample
 
 QUANTILES = np.array([0, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99, 1])
 _MOST_ROWS, _MOST_CELLS = 30_000, 4_000_000
 _MOST_PLAIN_CELLS = 200_000  # a fit on an array is so quick that more would show
+_GOLDEN_RATIO = 0.6180339887
 _ROUNDING = 1e-6  # a value this near to a mark is at it, so float32 and its decimals agree
 
 
@@ -98,8 +98,13 @@ class Profile:
         return _tally(values, self._edges)
 
     @staticmethod
+    def sample_of(rows: Array) -> Array:
+        """A copy of those of an array's rows from which its profile is made."""
+        return rows[_some_rows(len(rows), rows.shape[1], _MOST_PLAIN_CELLS)]
+
+    @staticmethod
     def of_numbers(rows: Array) -> "Profile":
-        some = rows[_some_rows(len(rows), rows.shape[1], _MOST_PLAIN_CELLS)].astype(np.float64)
+        some = Profile.sample_of(rows).astype(np.float64)
         return _profile(list(some.T), are_steady(some), {})
 
     @staticmethod
@@ -128,7 +133,10 @@ class Profile:
 
 def _some_rows(rows: int, columns: int, cells: int) -> Array:
     most = min(_MOST_ROWS, max(1000, cells // columns))
-    return np.flatnonzero(in_sample(np.arange(rows), most / rows))
+    if rows <= most:
+        return np.arange(rows)
+    starts = np.arange(most + 1) * rows // most  # one from each stretch, at offsets that follow no period
+    return starts[:-1] + (np.arange(most) * _GOLDEN_RATIO % 1 * np.diff(starts)).astype(np.int64)
 
 
 def _moves_on(column: Column, values: Array, dates: list[Array]) -> bool:

@@ -99,7 +99,7 @@ class Survey:
     def _are_spans(self) -> bool:
         """Whether cells such as 3:10 are lengths of time, and not times of day."""
         text = self.text
-        if self.is_number or _SPAN_WORDS & set(self.words) or text.str.contains("^0+:").sum() > 0.8 * len(text):
+        if self.is_number or _SPAN_WORDS & set(self.words) or text.str.contains("^0+:| day").sum() > 0.8 * len(text):
             return True
         is_round_the_clock = text.str.extract(r"^(\d+):").n_unique() > 8  # then a few late ones are typing errors
         return text.str.contains(_PAST_MIDNIGHT).sum() > is_round_the_clock * len(text) / 20

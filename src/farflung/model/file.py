@@ -43,7 +43,7 @@ _FROM_WRONG_VALUES = (
 
 
 def save_model(model: Model, path: PathLike) -> None:
-    learned, profile = model.learned, model.fitted_profile
+    learned, profile = model.learned, model.stored_profile
     options = {field.name: getattr(model.method, field.name) for field in dataclasses.fields(model.method)}
     options["metric"] = None if callable(model.method.metric) else model.method.metric
     options["n_jobs"] = None  # it belongs to the machine, not to the model

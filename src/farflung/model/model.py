@@ -63,6 +63,7 @@ class Model:
     ids: pl.Series | None = None  # of the kept rows
     fitted_profile: Profile | None = None  # where the kept rows do not tell it
     texts: pl.Series | None = None  # how their texts start, if the plan has a vector
+    sample: Array | None = None  # of the training rows, for a profile that is made when it is first needed
 
     @staticmethod
     def fit(method: Method, table: Any) -> "Model":
@@ -73,7 +74,7 @@ class Model:
         is_ours = isinstance(table, np.ndarray) and not np.may_share_memory(rows, table)
         model = Model.trained(method, rows, column_names(table), copy=not (is_mapped or is_ours))
         if model.learned.support is not None and not isinstance(rows, SparseRows):
-            model.fitted_profile = Profile.of_numbers(rows)
+            model.sample = Profile.sample_of(rows)
         return model
 
     @staticmethod
@@ -88,7 +89,12 @@ class Model:
         return model
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(replace(self))  # the index is quicker to build than to store
+        """The index is quicker to build than to store."""
+        return vars(replace(self, fitted_profile=self.stored_profile, sample=None))
+
+    @property
+    def stored_profile(self) -> Profile | None:
+        return self.fitted_profile if self.sample is None else self.profile
 
     @cached_property
     def _threads(self) -> int:
@@ -181,6 +187,8 @@ class Model:
     @cached_property
     def profile(self) -> Profile | None:
         """Of the training table's columns. A file of format version 1 has none, unless it has that table itself."""
+        if self.sample is not None:
+            return Profile.of_numbers(self.sample)
         has_table = self.plan is None and self.learned.support is None and not isinstance(self.rows, SparseRows)
         return Profile.of_numbers(self.rows) if has_table else self.fitted_profile
 

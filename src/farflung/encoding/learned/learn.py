@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from farflung._util.arrays import Array, evenly_spaced
+from farflung._util.arrays import Array, evenly_spaced, require_memory
 from farflung._util.threads import in_chunks
 from farflung.encoding.learned.candidates import candidates
 from farflung.encoding.learned.forests import Forest, Pupils, learn_forest, with_forests
@@ -34,6 +34,7 @@ _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 16_384, 1000, 2_000_000
 _MOST_FORMULAS, _FORMULA_ROWS = 256, 4096
 _MOST_FORESTS, _ROWS_OF_ALL_FORESTS = 48, 200_000
 
+_BYTES_A_CELL = 250  # measured; the notes on the sample are made several times over
 _LEAST_SKILL = 0.15  # the share of a plain guess's error that a forest must save
 _LEAST_SLACK = 0.05  # in ranks
 
@@ -112,6 +113,7 @@ def learn_space(features: list[Feature], values: Array, threads: int, census: Ar
     if layout.features["is_key"].any():
         layout = with_groups(layout, values if census is None else census)
     rows, values = len(values), _some_rows(values)
+    require_memory(_BYTES_A_CELL * values.size, f"Learning {len(features):,} columns", 'Use `scale="robust"`.')
     notes = Space(layout).inspect(values, threads)[0]
     order = np.argsort(notes.hashes, kind="stable")
     values, notes = values[order], notes._replace(measured=notes.measured[order], ranks=notes.ranks[order])
