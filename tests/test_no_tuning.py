@@ -69,7 +69,7 @@ def test_detect_says_how_many_stand_out(run, tmp_path):
     X = table("gaussian", 2000, 3)
     np.save(tmp_path / "clean.npy", X)
     np.save(tmp_path / "odd.npy", np.vstack([X, 30 * np.eye(3)]))
-    assert "None of these rows really stands out" in run("detect", "clean.npy").err
+    assert "No gap sets these rows apart" in run("detect", "clean.npy").err
     assert "3 of the 20 listed rows really stand out" in run("detect", "odd.npy").err
 
 

@@ -66,7 +66,7 @@ def test_the_finding_comes_first_and_only_those_rows_are_red(page):
 def test_nothing_is_red_where_nothing_stands_out(page):
     write_findings(findings_of(np.random.default_rng(0).uniform(size=(300, 3)), top=50), page, "", "")
     markup, data = read(page)
-    assert "<h1>None of the 300 rows really stands out.</h1>" in markup
+    assert "<h1>No gap sets any of the 300 rows apart.</h1>" in markup
     assert OUTLIER not in json.dumps(data)
 
 
@@ -99,7 +99,7 @@ def test_a_view_of_new_rows_needs_neither_neighbours_nor_a_sample(page):
     assert {"KM", "SHOP"} <= {data["columns"][row["why"][0]["column"]]["name"] for row in data["rows"]}
 
     none = {name: getattr(view, name)[:0] for name in ["rows", "scores", "cells", "points", "reasons"]}
-    empty = replace(view, **none, peers=Peers(of=[], names=[]), standing_out=0, lead=lead)
+    empty = replace(view, **none, peers=Peers(of=[], names=[]), standing_out=0, n_flagged=0, lead=lead)
     assert all(text in findings_page(empty, "", "") for text in ["None of the 600 rows", "has moved"])
 
 

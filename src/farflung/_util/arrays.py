@@ -15,10 +15,10 @@ _CACHE_LINE = 64
 _ALWAYS_FITS = 1 << 26
 
 
-def aligned(shape: tuple[int, ...], dtype: npt.DTypeLike) -> Array:
-    """An array of zeros that starts on a cache line, so that no vector load straddles two."""
+def aligned(shape: tuple[int, ...], dtype: npt.DTypeLike, zeroed: bool = True) -> Array:
+    """An array that starts on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    memory = (np.zeros if zeroed else np.empty)(size + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE
     return memory[start : start + size].view(dtype).reshape(shape)
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from farflung._util.arrays import Array
 from farflung._util.errors import FarflungWarning, InputError, TooLargeError
+from farflung._util.threads import in_chunks
 
 # Sums of distances between larger numbers could overflow.
 LARGEST = 1e300
@@ -135,7 +136,7 @@ def check_table(array: Array, fewest_rows: int) -> None:
         raise InputError("Complex data not supported: use the real and imaginary parts as two columns")
 
 
-def as_numbers(table: Any, *, fewest_rows: int = 1, flat_is_column: bool = False) -> Array:
+def as_numbers(table: Any, *, fewest_rows: int = 1, flat_is_column: bool = False, threads: int = 1) -> Array:
     """A C-ordered float32 or float64 table of finite numbers. One that is so already is not copied."""
     refuse_sparse(table)
     table = from_tensor(table)
@@ -155,11 +156,18 @@ def as_numbers(table: Any, *, fewest_rows: int = 1, flat_is_column: bool = False
     array = np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64)
 
     step = 1 + (1 << 16) // array.shape[1]  # each stretch is read twice, the second time from cache
-    for start in range(0, len(array), step):
-        some = array[start : start + step]
-        if not (float(some.min()) >= -LARGEST and float(some.max()) <= LARGEST):
-            row, column = np.argwhere(~(np.abs(some, dtype=np.float64) <= LARGEST))[0]
-            raise bad_number(table, start + row, column, some[row, column])
+
+    def first_bad(begin: int, end: int) -> int | None:
+        for start in range(begin, end, step):
+            some = array[start : start + step]
+            if not (float(some.min()) >= -LARGEST and float(some.max()) <= LARGEST):
+                return start
+        return None
+
+    for start in in_chunks(first_bad, len(array), threads, 8 * step):
+        if start is not None:
+            row, column = np.argwhere(~(np.abs(array[start : start + step], dtype=np.float64) <= LARGEST))[0]
+            raise bad_number(table, start + row, column, array[start + row, column])
     return array
 
 

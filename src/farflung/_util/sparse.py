@@ -106,8 +106,10 @@ class SparseRows:
         return table
 
 
-def as_rows(table: Any, metric: object, *, fewest_rows: int = 1, flat_is_column: bool = False) -> Array:
+def as_rows(
+    table: Any, metric: object, *, fewest_rows: int = 1, flat_is_column: bool = False, threads: int = 1
+) -> Array:
     """`as_numbers`, but a sparse matrix stays sparse. In a matrix of distances, a stored 0 is a distance."""
     if not is_sparse(table):
-        return as_numbers(table, fewest_rows=fewest_rows, flat_is_column=flat_is_column)
+        return as_numbers(table, fewest_rows=fewest_rows, flat_is_column=flat_is_column, threads=threads)
     return SparseRows.of(table, str(metric).lower() == "precomputed", fewest_rows).as_array()

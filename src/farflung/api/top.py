@@ -8,7 +8,7 @@ from farflung._util.sparse import as_rows
 from farflung.api.notebook import with_progress
 from farflung.methods.base import TopOutliers
 from farflung.methods.knn import KNN
-from farflung.search import MetricLike
+from farflung.search import MetricLike, thread_count
 
 
 @with_progress
@@ -44,4 +44,5 @@ def top_outliers(
             from farflung.cluster.top import partitioned_top
 
             return partitioned_top(PartitionedTable.of(X, method)).top
-    return method.ranking(method.index(as_rows(X, metric, fewest_rows=2, flat_is_column=True))).top
+    rows = as_rows(X, metric, fewest_rows=2, flat_is_column=True, threads=thread_count(n_jobs))
+    return method.ranking(method.index(rows)).top

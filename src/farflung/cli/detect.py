@@ -60,7 +60,7 @@ def detect(
         say(f"{tied:,} more {'row ties' if tied == 1 else 'rows tie'} with the last one listed.")
     listed, count = len(result), findings.standing_out
     if count == 0:
-        say("None of these rows really stands out: they are the ordinary tail of the table.")
+        say("No gap sets these rows apart from the rest. Read on until they look ordinary.")
     elif listed == 1:
         say("This row really stands out.")
     else:

@@ -68,7 +68,7 @@ class Model:
     @staticmethod
     def fit(method: Method, table: Any) -> "Model":
         """On numbers, taken as they are."""
-        rows = as_rows(table, method.metric, fewest_rows=2)
+        rows = as_rows(table, method.metric, fewest_rows=2, threads=thread_count(method.n_jobs))
         # The caller may change their array later. A read-only mapped file may be too large to copy.
         is_mapped = isinstance(table, np.memmap) and not table.flags.writeable
         is_ours = isinstance(table, np.ndarray) and not np.may_share_memory(rows, table)

@@ -11,7 +11,8 @@ _NAMED_COLUMNS = 5
 def headline(view: View) -> str:
     rows = counted(view.n_rows, "row", "rows")
     if not view.standing_out:
-        return f"None of the {rows} really stands out."
+        has_gap_rule = view.n_flagged is None
+        return f"No gap sets any of the {rows} apart." if has_gap_rule else f"None of the {rows} is flagged."
     is_cut_short = view.standing_out == len(view.rows) < view.n_rows or (
         view.stands_for is not None and view.stands_for[: view.standing_out].any()
     )

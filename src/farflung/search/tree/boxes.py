@@ -46,7 +46,7 @@ class Point(NamedTuple):
 def bounding_boxes(tree: Tree, rows: KernelRows, threads: int) -> Array:
     """For each node, the lowest and the highest value in each column."""
     nodes = tree.nodes
-    boxes = aligned((len(nodes), 2, padded(rows.width)), np.float64)
+    boxes = aligned((len(nodes), 2, padded(rows.width)), np.float64, zeroed=False)
     in_chunks(
         lambda a, b: _enclose_rows(nodes, tree.first, rows, a, b, boxes),
         len(nodes),

@@ -85,7 +85,7 @@ def pack_tiles(
     leaves, starts = len(edges) - 1, np.zeros(len(edges), np.int64)
     np.cumsum((edges[1:] - edges[:-1] + TILE - 1) // TILE, out=starts[1:])
     tiles = Tiles(
-        aligned((starts[-1], (quantizer.words + TILE_HEAD * quantizer.multiplied) * TILE), np.float32),
+        aligned((starts[-1], (quantizer.words + TILE_HEAD * quantizer.multiplied) * TILE), np.float32, zeroed=False),
         starts,
         Frames(aligned((leaves, padded(rows.width)), np.float64), np.full(leaves, np.inf, np.float32)),
     )
@@ -128,6 +128,8 @@ def _pack(
         for tile in range(tiles.starts[leaf], tiles.starts[leaf + 1]):
             count = min(TILE, end - begin)
             words = tiles.words[tile]
+            for place in range(0, len(words) * (count < TILE), TILE):
+                store(words, (place,), repeat(np.float32(0), TILE))
             if quantizer.multiplied:
                 for slot in range(count):
                     fetch_ahead(rows, first, begin + slot + 2)
