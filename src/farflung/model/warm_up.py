@@ -21,10 +21,10 @@ from farflung.search import use_kernels
 
 def warm_up() -> None:
     use_kernels()
-    # Related columns and groups, so that every kernel of the learned space runs.
+    # Related columns, with groups and without, so that every kernel of the learned space runs.
     related = pl.DataFrame(dict.fromkeys("ab", np.sin(np.arange(200))) | {"group": np.arange(200) % 2})
-    plan = Plan.make(related, Choices(by="group"))
-    space_for(plan.compared, [values for values, _ in plan.read(related)], {}, 1)
+    for plan in (Plan.make(related, Choices(by=by)) for by in ("group", None)):
+        space_for(plan.compared, [values for values, _ in plan.read(related)], {}, 1)
     rows = np.random.default_rng(0).normal(size=(5000, 2))
     searcher = KNN(metric="cosine").index(rows)
     KNN().ranking(searcher)

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from farflung._util.arrays import Array
-from farflung.encoding.learned.kernel import CAP, Notes
+from farflung.encoding.learned.kernel import CAP
 from farflung.encoding.learned.layout import EDGE, FOREST, FORMULA, HIGH, LEVEL, LOW, NUMBER, RARITY, SMALL
+from farflung.encoding.learned.notes import Notes
 from farflung.encoding.learned.space import Space
 
 MOST_CULPRITS = 4

@@ -1,7 +1,6 @@
-"""From a row's values to its checks and its coordinates, one row at a time, so that no batch leaves a trace."""
+"""From a row's values to its checks and its coordinates, which no other row of its batch has a part in."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +31,7 @@ from farflung.encoding.learned.layout import (
     Layout,
     Record,
 )
+from farflung.encoding.learned.notes import Scratch
 from farflung.encoding.learned.within import from_group_scale, group_of, mixed, to_group_scale, within_group
 
 CAP = 5.0  # of a plain coordinate
@@ -48,32 +48,6 @@ _LEAST_CHANCE = 0.005  # of a level, by a forest
 _OFF_MIDDLE = 0.4931  # values on a grid lie halfway between two marks, where rounding would decide
 _BLANK_MARK = 1 << 30
 _AXES = len(AXES)
-
-
-class Notes(NamedTuple):
-    """What the kernel finds out about each cell. With room for one row only, that row is scratch space."""
-
-    surprises: Array  # by row, feature and check; NaN where a check has nothing to say
-    expected: Array  # by row and feature: the value by the formula, by the forest (or NaN), and the usual one
-    measured: Array  # by row, feature and measure, and last as its own checks see it
-    ranks: Array  # by row and feature; a level stands for itself
-    is_new: Array  # by row and feature: whether the value is unlike any that a forest was grown on
-    hashes: Array
-    inputs: Array  # scratch space for one forest
-    leaves: Array
-
-
-def room_for_notes(rows: int, features: int) -> Notes:
-    return Notes(
-        surprises=np.empty((rows, features, CHECKS)),
-        expected=np.empty((rows, features, 3)),
-        measured=np.empty((rows, features, 3)),
-        ranks=np.empty((rows, features), np.float32),
-        is_new=np.empty((rows, features), bool),
-        hashes=np.empty(rows, np.uint64),
-        inputs=np.empty(FOREST_INPUTS + 1 + TREES, np.float32),
-        leaves=np.empty(TREES, np.uint32),
-    )
 
 
 @inline
@@ -95,13 +69,14 @@ def _value_at(feature: Record, measured: float, measure: int) -> float:
 
 
 @inline
-def _standing(layout: Layout, feature: Record, group: int, value: float) -> tuple[float, float]:
+def _standing(grouped: Layout | None, feature: Record, group: int, value: float) -> tuple[float, float]:
     """How far a number lies from what is usual in its column, or in its group, and what is usual there."""
-    if feature["spans"] == NONE:
-        value = feature["future"][2] if feature["future"][0] < value <= feature["future"][1] else value
-        return _measured(feature, value, feature["measure"]), feature["usual"][1]
-    own, centre = within_group(layout, feature, group, to_group_scale(feature, value))
-    return own, from_group_scale(feature, centre)
+    if grouped is not None and feature["spans"] != NONE:
+        own, centre = within_group(grouped, feature, group, to_group_scale(feature, value))
+        return own, from_group_scale(feature, centre)
+    future = feature["future"]
+    value = future[2] if future[0] < value <= future[1] else value
+    return _measured(feature, value, feature["measure"]), feature["usual"][1]
 
 
 @inline
@@ -121,136 +96,144 @@ def _nearest_mark(marks: Array, feature: Record, value: float, by_rank: bool) ->
 
 
 @inline
-def _check_alone(layout: Layout, place: int, value: float, group: int, notes: Notes, slot: int) -> int:
+def _check_alone(marks: Array, grouped: Layout | None, feature: Record, value: float, group: int, cell: Record) -> int:
     """The checks that need no other cell. Return the number of the cell's mark."""
-    feature, deviations, measured = layout.features[place], notes.surprises[slot, place], notes.measured[slot, place]
+    deviations, measured, expected = cell["surprises"], cell["measured"], cell["expected"]
     for check in range(CHECKS):
         deviations[check] = np.nan
-    notes.expected[slot, place, 0] = notes.expected[slot, place, 1] = measured[0] = measured[1] = measured[2] = np.nan
-    notes.expected[slot, place, 2] = feature["usual"][1]  # level 0 is the commonest
-    notes.ranks[slot, place], notes.is_new[slot, place] = UNKNOWN, False
+    expected[0] = expected[1] = measured[0] = measured[1] = measured[2] = np.nan
+    expected[2] = feature["usual"][1]  # level 0 is the commonest
+    cell["rank"], cell["is_new"] = UNKNOWN, False
     if math.isnan(value):
         deviations[RARITY] = feature["blank_rarity"]
         return _BLANK_MARK
     if feature["kind"] == LEVEL:
-        notes.is_new[slot, place] = value >= feature["size"] - 1
+        cell["is_new"] = value >= feature["size"] - 1
         if value >= feature["size"]:  # a later level of a category that moves on
             value = feature["future"][2]
         level = min(max(int(value), 0), feature["size"] - 1)
-        deviations[RARITY], notes.ranks[slot, place] = layout.marks[feature["start"] + level]["rarity"], level
+        deviations[RARITY], cell["rank"] = marks[feature["start"] + level]["rarity"], level
         return level
 
-    for measure in (LINEAR, LOGARITHMIC):
-        measured[measure] = _measured(feature, value, measure)
-    measured[2], notes.expected[slot, place, 2] = _standing(layout, feature, group, value)
-    deviations[HIGH], deviations[LOW] = max(measured[2], 0.0), max(-measured[2], 0.0)
+    measured[LINEAR] = _measured(feature, value, LINEAR)
+    measured[LOGARITHMIC] = logarithmic = _measured(feature, value, LOGARITHMIC)
+    own, expected[2] = _standing(grouped, feature, group, value)
+    measured[2], deviations[HIGH], deviations[LOW] = own, max(own, 0.0), max(-own, 0.0)
     if feature["is_positive"] and (feature["spans"] == NONE or value <= 0):  # a group knows sizes alone
-        deviations[SMALL] = max(-measured[LOGARITHMIC], 0.0) * feature["unit"][LOGARITHMIC]
-    number = _nearest_mark(layout.marks, feature, value, False)
-    mark = layout.marks[number]
+        deviations[SMALL] = max(-logarithmic, 0.0) * feature["unit"][LOGARITHMIC]
+    number = _nearest_mark(marks, feature, value, False)
+    mark = marks[number]
     has_mark = abs(value - mark["value"]) <= 1e-7 * abs(value) + feature["noise"]  # it may have been a float32
-    notes.ranks[slot, place] = mark["rank"]
-    notes.is_new[slot, place] = not has_mark and (
-        feature["is_discrete"] or not feature["seen"][0] <= value <= feature["seen"][1]
-    )
+    cell["rank"] = mark["rank"]
+    cell["is_new"] = not has_mark and (feature["is_discrete"] or not feature["seen"][0] <= value <= feature["seen"][1])
     if feature["other_rarity"]:
         deviations[RARITY] = mark["rarity"] if has_mark else feature["other_rarity"]
     return number - feature["start"]
 
 
 @inline
-def _check_formula(layout: Layout, place: int, notes: Notes, slot: int) -> None:
-    feature = layout.features[place]
-    formula, variant = layout.formulas[feature["formula"]], FORMULA_INPUTS
-    measure = formula["measure"]
+def _check_formula(formula: Record, feature: Record, row: Array, cell: Record) -> None:
+    measure, inputs, variant = formula["measure"], formula["inputs"], FORMULA_INPUTS
     for term in range(FORMULA_INPUTS):
-        if formula["inputs"][term] != NONE and math.isnan(notes.measured[slot, formula["inputs"][term], measure]):
+        if inputs[term] != NONE and math.isnan(row[inputs[term]]["measured"][measure]):
             if variant != FORMULA_INPUTS:
                 return
             variant = term
-    if not formula["trust"][variant]:
+    trust = formula["trust"][variant]
+    if not trust:
         return
     predicted = formula["terms"][variant, FORMULA_INPUTS]
     for term in range(FORMULA_INPUTS):
-        if formula["inputs"][term] != NONE and term != variant:
-            predicted += formula["terms"][variant, term] * notes.measured[slot, formula["inputs"][term], measure]
-    gap = notes.measured[slot, place, measure] - predicted
-    notes.surprises[slot, place, FORMULA] = abs(gap) * formula["trust"][variant]
-    notes.expected[slot, place, 0] = _value_at(feature, predicted, measure)
+        if inputs[term] != NONE and term != variant:
+            predicted += formula["terms"][variant, term] * row[inputs[term]]["measured"][measure]
+    cell["surprises"][FORMULA] = abs(cell["measured"][measure] - predicted) * trust
+    cell["expected"][0] = _value_at(feature, predicted, measure)
 
 
 @inline
-def _find_leaves(layout: Layout, forest: Record, notes: Notes, slot: int) -> None:
-    fold, inputs, leaves = np.int64(notes.hashes[slot] % np.uint64(FOLDS)), notes.inputs, notes.leaves
+def _start_descent(features: Array, orders: Array, forest: Record, row: Array, state: Record) -> bool:
+    """False if the forest has nothing to say, as it cannot know a new customer's age or next week's price."""
+    fold, inputs = state["fold"], state["inputs"]
     for term in range(FOREST_INPUTS):
-        source = forest["inputs"][term]
-        inputs[term] = UNKNOWN if source == NONE else notes.ranks[slot, source]
-        if source != NONE and layout.features[source]["kind"] == LEVEL:
-            level, run = int(inputs[term]), forest["ordered"][term]
-            inputs[term] = layout.orders[forest["orders"][term] + fold * run + level] if 0 <= level < run else UNKNOWN
+        source, rank = forest["inputs"][term], np.float32(UNKNOWN)
+        if source != NONE:
+            feature, cell = features[source], row[source]
+            if cell["is_new"] or (state["is_later"] and feature["tells_time"]):
+                return False
+            rank = cell["rank"]
+            if feature["kind"] == LEVEL:
+                level, run = int(rank), forest["ordered"][term]
+                rank = orders[forest["orders"][term] + fold * run + level] if 0 <= level < run else np.float32(UNKNOWN)
+        inputs[term] = rank
     inputs[LEAF] = -np.inf
     for tree in range(TREES):
-        leaves[tree] = forest["roots"][fold, tree]
-    moving = True
-    while moving:  # the trees descend side by side and without branches, so that their waits for memory overlap
-        moving = False
-        for tree in range(TREES):
-            node = layout.nodes[leaves[tree]]
-            leaves[tree] = node["child"] + (inputs[np.uint32(node["input"])] > node["value"])
-            moving |= node["input"] != LEAF
+        state["leaves"][tree] = forest["roots"][fold, tree]
+    return True
 
 
 @inline
-def _check_forest(layout: Layout, place: int, notes: Notes, slot: int, is_later: bool) -> None:
-    """A forest cannot know a new customer's age or next week's price, so there it says nothing."""
-    feature, own = layout.features[place], notes.ranks[slot, place]
-    forest, votes = layout.forests[feature["forest"]], notes.inputs[FOREST_INPUTS + 1 :]
-    if is_later and feature["tells_time"]:
-        return
-    for source in forest["inputs"]:
-        if source != NONE and (notes.is_new[slot, source] or (is_later and layout.features[source]["tells_time"])):
-            return
-    _find_leaves(layout, forest, notes, slot)
+def _descend(nodes: Array, states: Array, moving: Array, count: int) -> None:
+    """The trees of all `moving` rows take a step in turn, without branches, so that their waits for memory overlap."""
+    while count:
+        left = 0
+        for turn in range(count):
+            slot, has_moved = moving[turn], False
+            state = states[slot]
+            inputs, leaves = state["inputs"], state["leaves"]
+            for tree in range(TREES):
+                node = nodes[leaves[tree]]
+                source = np.uint32(node["input"])
+                leaves[tree] = node["child"] + (inputs[source] > node["value"])
+                has_moved |= source != LEAF
+            moving[left] = slot
+            left += has_moved
+        count = left
+
+
+@inline
+def _check_forest(nodes: Array, marks: Array, slack: float, feature: Record, state: Record, cell: Record) -> None:
+    own, votes = cell["rank"], state["votes"]
     spread = chance = 0.0
     for tree in range(TREES):
-        leaf, turn = layout.nodes[notes.leaves[tree]], tree
-        while turn and votes[turn - 1] > leaf["value"]:
-            votes[turn] = votes[turn - 1]
-            turn -= 1
-        votes[turn] = leaf["value"]
+        leaf = nodes[state["leaves"][tree]]
+        vote = leaf["value"]
         spread += leaf["spread"]
-        chance += 1.0 - leaf["spread"] if leaf["value"] == own else leaf["spread"]
+        chance += 1.0 - leaf["spread"] if vote == own else leaf["spread"]
+        for turn in range(tree):  # a sort with no branch to guess wrong
+            other = votes[turn]
+            votes[turn], vote = min(other, vote), max(other, vote)
+        votes[tree] = vote
     if feature["kind"] == LEVEL:
         longest = 0
         for tree in range(TREES):
             if tree >= longest and votes[tree] == votes[tree - longest]:
-                longest, notes.expected[slot, place, 1] = longest + 1, votes[tree]
+                longest, cell["expected"][1] = longest + 1, votes[tree]
         if 0 <= own < feature["common"]:
-            notes.surprises[slot, place, FOREST] = -math.log(min(chance / TREES + _LEAST_CHANCE, 1.0))
+            cell["surprises"][FOREST] = -math.log(min(chance / TREES + _LEAST_CHANCE, 1.0))
         return
     middle = (np.float64(votes[TREES // 2 - 1]) + votes[TREES // 2]) / 2
     for tree in range(TREES):
         spread += abs(votes[tree] - middle)
-    notes.expected[slot, place, 1] = layout.marks[_nearest_mark(layout.marks, feature, middle, True)]["value"]
+    cell["expected"][1] = marks[_nearest_mark(marks, feature, middle, True)]["value"]
     if own != UNKNOWN:
-        notes.surprises[slot, place, FOREST] = abs(own - middle) / (spread / TREES + forest["slack"])
+        cell["surprises"][FOREST] = abs(own - middle) / (spread / TREES + slack)
 
 
 @inline
-def _place_plainly(layout: Layout, place: int, value: float, group: int, notes: Notes, slot: int, point: Array) -> None:
-    feature = layout.features[place]
+def _place_plainly(
+    codes: Array, grouped: Layout | None, feature: Record, value: float, group: int, cell: Record, point: Array
+) -> None:
     axis, weight = feature["axis"], feature["weight"]
     if feature["kind"] == LEVEL:
-        level = int(notes.ranks[slot, place])
+        level = int(cell["rank"])
         for step in range(feature["width"]):
             code = feature["codes"] + level * feature["width"] + step
-            point[axis + step] = layout.codes[code] * weight if 0 <= level < feature["common"] else 0.0
+            point[axis + step] = codes[code] * weight if 0 <= level < feature["common"] else 0.0
         return
-    measured = notes.measured[slot, place, 2]
+    measured = cell["measured"][2]
     if math.isnan(value):  # a blank takes the place that the rest of its row suggests, which sets it apart from nothing
-        value = notes.expected[slot, place, 0]
-        value = notes.expected[slot, place, 1] if math.isnan(value) else value
-        measured = 0.0 if math.isnan(value) else _standing(layout, feature, group, value)[0]
+        value = cell["expected"][1 if math.isnan(cell["expected"][0]) else 0]
+        measured = 0.0 if math.isnan(value) else _standing(grouped, feature, group, value)[0]
         value = feature["usual"][1] if math.isnan(value) else value
     if feature["kind"] == NUMBER:
         point[axis] = min(max(measured, -CAP), CAP) * weight + 0.0
@@ -258,40 +241,73 @@ def _place_plainly(layout: Layout, place: int, value: float, group: int, notes: 
         point[axis], point[axis + 1] = math.sin(value * math.pi / 12) * weight, math.cos(value * math.pi / 12) * weight
 
 
-@kernel
-def place_rows(layout: Layout, values: Array, notes: Notes, points: Array) -> None:
-    """`values` has a column for each feature. Fill `points` with the rows' coordinates, and `notes`."""
-    features = layout.features
-    gain = max(len(features) / _NARROW, 1.0) ** 0.4
-    for row in range(len(values)):
-        slot, point = min(row, len(notes.hashes) - 1), points[row]
-        digest, is_later, group = np.uint64(0), False, group_of(layout, values[row]) if len(layout.keys) else NONE
-        for place in range(len(features)):
-            mark = _check_alone(layout, place, values[row, place], group, notes, slot)
-            is_later |= features[place]["tells_time"] != 0 and notes.is_new[slot, place]
-            if features[place]["is_hashed"]:  # a sum, which the order of the columns does not change
-                digest += mixed(np.uint64(mark + 1) + (np.uint64(features[place]["size"]) << np.uint64(32)))
-        notes.hashes[slot] = mixed(digest)
+@inline
+def _worst_check(feature: Record, surprises: Array) -> tuple[float, int]:
+    """Turn a cell's deviations into surprises. Return how much the worst one counts, and on which axis."""
+    worst, axis = 0.0, 0
+    for check in range(CHECKS):
+        surprises[check] = surprise = feature["tails"][check, 0] + feature["tails"][check, 1] * surprises[check]
+        own_axis = AXIS_OF_CHECK[check]
+        excess = surprise - _EDGES[own_axis]
+        if excess > 0:
+            excess = excess if excess < _KNEE else _KNEE + _SLOPES[own_axis] * math.log(excess / _KNEE)
+            counted = _GAINS[own_axis] * excess
+            if counted > worst:
+                worst, axis = counted, own_axis
+    return worst, axis
 
-        axes = point[len(point) - _AXES :]
-        for axis in range(_AXES):
-            axes[axis] = 0.0
-        for place in range(len(features)):
-            feature, surprises = features[place], notes.surprises[slot, place]
-            if feature["formula"] != NONE:
-                _check_formula(layout, place, notes, slot)
-            if feature["forest"] != NONE:
-                _check_forest(layout, place, notes, slot, is_later)
-            _place_plainly(layout, place, values[row, place], group, notes, slot, point)
-            worst, axis = 0.0, 0
-            for check in range(CHECKS):
-                surprises[check] = feature["tails"][check, 0] + feature["tails"][check, 1] * surprises[check]
-                own_axis = AXIS_OF_CHECK[check]
-                if surprises[check] > _EDGES[own_axis]:
-                    excess = surprises[check] - _EDGES[own_axis]
-                    excess = excess if excess < _KNEE else _KNEE + _SLOPES[own_axis] * math.log(excess / _KNEE)
-                    if _GAINS[own_axis] * excess > worst:
-                        worst, axis = _GAINS[own_axis] * excess, own_axis
-            axes[axis] += (worst * feature["weight"]) ** 2  # a cell counts once, by its worst check
-        for axis in range(_AXES):
-            axes[axis] = gain * math.sqrt(axes[axis])
+
+@kernel
+def place_rows(layout: Layout, grouped: Layout | None, values: Array, scratch: Scratch, points: Array) -> None:
+    """`values` has a column for each feature. Fill `points` with the rows' coordinates, and `scratch` with notes.
+
+    `grouped` is the layout again if it has groups. Their code is not compiled for None.
+    """
+    features, marks, nodes = layout.features, layout.marks, layout.nodes
+    cells, hashes, states, moving = scratch
+    width, first_axis = len(features), points.shape[1] - _AXES
+    gain = max(width / _NARROW, 1.0) ** 0.4
+    for start in range(0, len(values), len(states)):
+        size, kept = min(len(states), len(values) - start), start if len(cells) >= len(values) else 0
+        for slot in range(size):
+            state, digest = states[slot], np.uint64(0)
+            state["is_later"], state["group"] = False, NONE
+            if grouped is not None:
+                state["group"] = group_of(grouped, values[start + slot])
+            for place in range(width):
+                feature, cell = features[place], cells[kept + slot, place]
+                mark = _check_alone(marks, grouped, feature, values[start + slot, place], state["group"], cell)
+                state["is_later"] |= feature["tells_time"] != 0 and cell["is_new"]
+                if feature["is_hashed"]:  # a sum, which the order of the columns does not change
+                    digest += mixed(np.uint64(mark + 1) + (np.uint64(feature["size"]) << np.uint64(32)))
+            hashes[kept + slot] = digest = mixed(digest)
+            state["fold"] = digest % np.uint64(FOLDS)
+            for axis in range(_AXES):
+                points[start + slot, first_axis + axis] = 0.0
+
+        for place in range(width):
+            feature, slack = features[place], 0.0
+            has_forest = feature["forest"] != NONE
+            if has_forest:
+                forest, count = layout.forests[feature["forest"]], 0
+                slack = forest["slack"]
+                for slot in range(size):
+                    state, moving[count] = states[slot], slot
+                    is_known = not (state["is_later"] and feature["tells_time"])
+                    state["has_leaves"] = is_known and _start_descent(
+                        features, layout.orders, forest, cells[kept + slot], state
+                    )
+                    count += state["has_leaves"]
+                _descend(nodes, states, moving, count)
+            for slot in range(size):
+                state, cell, point = states[slot], cells[kept + slot, place], points[start + slot]
+                if feature["formula"] != NONE:
+                    _check_formula(layout.formulas[feature["formula"]], feature, cells[kept + slot], cell)
+                if has_forest and state["has_leaves"]:
+                    _check_forest(nodes, marks, slack, feature, state, cell)
+                _place_plainly(layout.codes, grouped, feature, values[start + slot, place], state["group"], cell, point)
+                worst, axis = _worst_check(feature, cell["surprises"])
+                point[first_axis + axis] += (worst * feature["weight"]) ** 2  # a cell counts once, by its worst check
+        for slot in range(size):
+            for axis in range(first_axis, first_axis + _AXES):
+                points[start + slot, axis] = gain * math.sqrt(points[start + slot, axis])

@@ -8,7 +8,6 @@ from farflung.encoding.learned.candidates import candidates
 from farflung.encoding.learned.forests import Forest, Pupils, learn_forest, with_forests
 from farflung.encoding.learned.formulas import learn_formula
 from farflung.encoding.learned.groups import with_groups
-from farflung.encoding.learned.kernel import Notes
 from farflung.encoding.learned.layout import (
     FOLDS,
     FOREST,
@@ -25,6 +24,7 @@ from farflung.encoding.learned.layout import (
     UNKNOWN,
     Layout,
 )
+from farflung.encoding.learned.notes import Notes
 from farflung.encoding.learned.shapes import Feature, learn_features
 from farflung.encoding.learned.space import Space
 from farflung.encoding.learned.tails import CONSTANT_TAIL, tail_of, tail_of_rarity, tail_of_window

@@ -6,8 +6,9 @@ import numpy as np
 
 from farflung._util.arrays import Array
 from farflung._util.threads import in_chunks
-from farflung.encoding.learned.kernel import Notes, place_rows, room_for_notes
+from farflung.encoding.learned.kernel import place_rows
 from farflung.encoding.learned.layout import AXES, NONE, Layout
+from farflung.encoding.learned.notes import CELL, Notes, scratch_for
 
 _CELLS_A_CALL = 1 << 13
 
@@ -24,24 +25,25 @@ class Space:
         last = self.layout.features[-1]
         return int(last["axis"] + last["width"]) + len(AXES)
 
-    def points(self, values: Array, threads: int = 1, notes: Notes | None = None) -> Array:
-        """The coordinates of rows that are given as a value for each feature."""
+    def points(self, values: Array, threads: int = 1, notes: tuple[Array, Array] | None = None) -> Array:
+        """The coordinates of rows that are given as a value for each feature. `notes` takes the cells and hashes."""
         count, features = values.shape
-        points = np.empty((count, self.width))
+        points, grouped = np.empty((count, self.width)), self.layout if len(self.layout.spans) else None
 
         def job(start: int, stop: int) -> None:
-            room = room_for_notes(1, features)
+            scratch = scratch_for(stop - start, features)
             if notes is not None:
-                room = Notes._make([*(part[start:stop] for part in notes[:-2]), room.inputs, room.leaves])
-            place_rows(self.layout, values[start:stop], room, points[start:stop])
+                scratch = scratch._replace(cells=notes[0][start:stop], hashes=notes[1][start:stop])
+            place_rows(self.layout, grouped, values[start:stop], scratch, points[start:stop])
 
         in_chunks(job, count, threads, 1 + _CELLS_A_CALL // features)
         return points
 
     def inspect(self, values: Array, threads: int = 1) -> tuple[Notes, Array]:
         """What the checks find in each cell, and the coordinates."""
-        notes = room_for_notes(*values.shape)
-        return notes, self.points(values, threads, notes)
+        cells, hashes = np.empty(values.shape, CELL), np.empty(len(values), np.uint64)
+        points = self.points(values, threads, (cells, hashes))
+        return Notes._make([*(cells[name] for name in CELL.names or ()), hashes]), points
 
     def targets_of(self, place: int) -> tuple[Array, Array]:
         """The features that one helps to predict, by their formulas and by their forests."""
