@@ -10,7 +10,9 @@ from farflung.io.cells import tidy_text
 
 DAY = 86_400
 
-_ISO = r"(?-u)^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:[0-5]\d$"
+_FEW = 100  # cells, for which a short cut does not pay
+_ISO = r"(?-u)^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?"
+_ISO_ZONE = r"(?:Z|[+-]\d\d(?::?\d\d)?)?$"
 _ZONE = r"z|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?|utc|[a-z]{2,3}t"
 _OFFSET = r"(?-u):\d\d(?:[.,]\d+)?\s*(?:[ap]m)?\s*(?:(?:utc|gmt)?([+-])(\d\d?):?(\d\d)?|([a-z]{1,4}))$"
 # Only names that mean one thing.
@@ -38,7 +40,7 @@ def looks_like_dates(column: pl.Series) -> bool:
 
 def _respelled(column: pl.Series) -> pl.Series:
     text = tidy_text(column)
-    if len(text) > 100 and not text.str.contains(r"[^\d/.-]|.{11}").any():  # days alone
+    if len(text) > _FEW and not text.str.contains(r"[^\d/.-]|.{11}").any():  # days alone
         return text
     cell = pl.first()
     for pattern, usual in _RESPELLINGS:
@@ -46,12 +48,39 @@ def _respelled(column: pl.Series) -> pl.Series:
     return text.to_frame().select(cell).to_series()
 
 
+def _all_match(column: pl.Series, pattern: str) -> bool:
+    return column.dtype == pl.String and bool(column.str.contains(pattern).all())
+
+
+def _iso_zone() -> pl.Expr:
+    return pl.first().str.slice(19).str.strip_chars_start(".0123456789")
+
+
+def _iso_seconds(column: pl.Series) -> Array:
+    """Summed in the same order as for any other spelling, so that a fraction is rounded alike."""
+    cell = pl.first()
+    day = cell.str.slice(0, 10).str.to_date("%Y-%m-%d", strict=False).cast(pl.Float64)
+    hour, minute = (cell.str.slice(start, 2).cast(pl.Float64) for start in (11, 14))
+    second = cell.str.slice(17, cell.str.len_bytes() - 17 - _iso_zone().str.len_bytes()).cast(pl.Float64)
+    seconds = day * DAY + (hour * 3600 + minute * 60 + second)
+    return column.to_frame("cell").select(seconds).to_series().to_numpy()
+
+
 def zone_offsets(column: pl.Series) -> Array:
     """How many seconds each cell's clock is ahead of UTC, or NaN if it does not say."""
     if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
         return _typed_seconds(column) - column.dt.epoch("ms").cast(pl.Float64).to_numpy() / 1e3
-    if column.dtype.is_temporal() or (column.dtype == pl.String and column.str.contains(_ISO).all()):
+    if column.dtype.is_temporal() or _all_match(column, f"{_ISO}$"):
         return np.full(len(column), np.nan)
+    if len(column) > _FEW and _all_match(column, _ISO + _ISO_ZONE):
+        zones = column.to_frame("cell").select(_iso_zone()).to_series()
+        distinct = zones.drop_nulls().unique()
+        offsets = _written_offsets("00:00:00" + distinct)
+        return zones.replace_strict(distinct, offsets, default=None, return_dtype=pl.Float64).to_numpy()
+    return _written_offsets(column)
+
+
+def _written_offsets(column: pl.Series) -> Array:
     cell, zone = pl.first(), pl.first().str.extract_groups(_OFFSET).struct
     hours = zone[1].cast(pl.Float64) + zone[2].cast(pl.Float64).fill_null(0) / 60
     named = zone[3].replace_strict(_NAMED_ZONES, default=None, return_dtype=pl.Float64)
@@ -65,10 +94,10 @@ def read_dates(column: pl.Series) -> tuple[Array, Array, Array]:
     if column.dtype.is_temporal():
         seconds = _typed_seconds(column)
         return seconds, seconds, np.isnan(seconds)
-    if column.dtype == pl.String and len(column) > 100 and column.str.contains(_ISO).all():  # ten times as fast
-        moments = column.str.replace("T", " ", literal=True).str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False)
-        if moments.null_count() == column.null_count():
-            return read_dates(moments)
+    if len(column) > _FEW and _all_match(column, _ISO + _ISO_ZONE):  # ten times as fast
+        seconds = _iso_seconds(column)
+        if np.count_nonzero(is_blank := np.isnan(seconds)) == column.null_count():
+            return seconds, seconds, is_blank
     cell = pl.col("cell")
     clock = cell.str.extract_groups(_CLOCK).struct
     hour, minute, second = (clock[part].str.replace(",", ".").cast(pl.Float64) for part in range(3))

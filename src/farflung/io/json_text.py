@@ -11,12 +11,14 @@ from farflung._util.errors import InputError
 from farflung.io.batch import MOST_COLUMNS, Batch, Note, Reading, Traits, require_width
 from farflung.io.cells import Names, chosen_sheet, generated_name, unique_names
 from farflung.io.frames import flattened, frame_of, series_of
+from farflung.io.json_blocks import uniform_records
 from farflung.io.layout import names_columns
-from farflung.io.line_format import LineFormat, More, NoRow
+from farflung.io.line_format import Following, LineFormat, More, NoRow
 from farflung.io.records import Needed
 from farflung.io.text import is_spoilt
 
 _REMARKS = ("%", "#", "//", "```")
+_FIRST_LINES, _FIRST_CHARACTERS = 100, 1 << 17  # of a block, which tell its columns' types
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -65,6 +67,18 @@ class JsonLines(LineFormat):
         if end < len(line):
             raise InputError("is not valid JSON (more follows its value)")
         return self.checked(value)
+
+    def quickly(self, block: str) -> pl.DataFrame | None:
+        if self._needed or is_spoilt(block):
+            return None
+        lines = block[:_FIRST_CHARACTERS].split("\n", _FIRST_LINES)[:-1]
+        try:
+            records = [self.record(line, Following()) or {} for line in lines]
+        except (InputError, NoRow):
+            return None
+        cells = uniform_records(block, records) if records else None
+        # The first records stand for all in settling the columns' names.
+        return cells if cells is not None and self.frame(records).columns == cells.columns else None
 
     def checked(self, value: Any) -> dict[str, Any]:
         if type(value) is not dict:
