@@ -31,7 +31,7 @@ from farflung.search.tree.tiles import TILE, Tiles, pack_tiles, probe_space
 _FEWEST_COLUMNS = 12
 _LEAST_SHARE_IN_REACH = 0.35  # below it, the walk's pruning is worth more
 _MOST_SHARE_CROWDED = 0.3
-_SHORT_RADII = 0.02  # the share of them that is planned for
+_SHORT_RADII = 0.03  # the share of them that is planned for
 _MOST_PANELS = 4096
 
 
@@ -42,7 +42,7 @@ class _Sampling(NamedTuple):
     @staticmethod
     def for_table(count: int, words: int, needed: int) -> "_Sampling":
         """A thinner sample costs less to meet, but its radii vary more and so must hold more rows."""
-        stride = max(min(round(math.sqrt(count * (words + 2)) / 75), 32), 8, needed // 6)
+        stride = max(min(round(math.sqrt(count * (words + 12)) / 70), 32), 8, needed // 6)
         share = 1 / stride
         chances = accumulate(math.comb(needed, j) * share**j * (1 - share) ** (needed - j) for j in range(needed + 1))
         return _Sampling(stride, max(2, next(j + 1 for j, chance in enumerate(chances) if chance > 1 - _SHORT_RADII)))

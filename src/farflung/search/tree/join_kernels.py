@@ -68,9 +68,8 @@ def least_in_lanes(
             tile = sample.words[number]
             meet_tile(quantizer, tile, block, count)
             for slot in range(count):
-                for offset in range(0, TILE, FLOATS):
-                    values, place = estimates(quantizer, tile, block, slot, offset)[0], (start + slot, offset)
-                    store(least, place, lower_of(values, load(least, place, FLOATS)))
+                values, place = estimates(quantizer, tile, block, slot, 0, TILE)[0], (start + slot, 0)
+                store(least, place, lower_of(values, load(least, place, TILE)))
 
 
 @kernel

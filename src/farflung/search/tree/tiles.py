@@ -242,19 +242,19 @@ def meet_tile(quantizer: Quantizer, tile: Array, probe: Probe, count: int) -> in
 
 
 @inline
-def estimates(quantizer: Quantizer, tile: Array, probe: Probe, slot: int, offset: int) -> tuple[Vec, Vec]:
-    """A slot's estimated distances to 16 of the last tile's rows, in the filter's units, and the rows' moves."""
-    query, values = probe.rounded[probe.active[unsigned(slot)]], load(probe.sums, (slot * TILE + offset,), FLOATS)
+def estimates(quantizer: Quantizer, tile: Array, probe: Probe, slot: int, offset: int, lanes: int) -> tuple[Vec, Vec]:
+    """A slot's estimated distances to some of the last tile's rows, in the filter's units, and the rows' moves."""
+    query, values = probe.rounded[probe.active[unsigned(slot)]], load(probe.sums, (slot * TILE + offset,), lanes)
     if not quantizer.multiplied:
-        return values, repeat(np.float32(0), FLOATS)
-    products = convert(reinterpret(values, np.int32), np.float32) * load(tile, (STEP * TILE + offset,), FLOATS)
-    moves = load(tile, (MOVE * TILE + offset,), FLOATS)
-    sizes = multiply_add(moves, moves, load(tile, (SIZE * TILE + offset,), FLOATS))
+        return values, repeat(np.float32(0), lanes)
+    products = convert(reinterpret(values, np.int32), np.float32) * load(tile, (STEP * TILE + offset,), lanes)
+    moves = load(tile, (MOVE * TILE + offset,), lanes)
+    sizes = multiply_add(moves, moves, load(tile, (SIZE * TILE + offset,), lanes))
     sizes += query[SIZE] + query[MOVE] * query[MOVE]
-    return multiply_add(products, repeat(query[STEP_FACTOR], FLOATS), sizes), moves
+    return multiply_add(products, repeat(query[STEP_FACTOR], lanes), sizes), moves
 
 
 @inline
 def bounds_in_tile(quantizer: Quantizer, tile: Array, probe: Probe, slot: int, offset: int) -> tuple[Vec, Vec]:
-    values, moves = estimates(quantizer, tile, probe, slot, offset)
+    values, moves = estimates(quantizer, tile, probe, slot, offset, FLOATS)
     return true_bounds(quantizer, probe.rounded[probe.active[unsigned(slot)]], values, moves)
