@@ -32,7 +32,8 @@ test: $(VENV)/.installed-dev
 
 KERNEL_TESTS := $(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile \
 	tests/test_exactness.py tests/test_neighborhood_methods.py tests/test_solving_sets.py tests/test_cases.py \
-	tests/test_bulk_search.py tests/test_one_row.py tests/test_searcher.py tests/test_sparse.py tests/test_mapped_metrics.py \
+	tests/test_bulk_search.py tests/test_one_row.py tests/test_long_lists.py \
+	tests/test_searcher.py tests/test_sparse.py tests/test_mapped_metrics.py \
 	tests/test_learned.py tests/test_daily.py tests/test_gpu.py
 
 test-bounds: $(VENV)/.installed-dev

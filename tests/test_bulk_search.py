@@ -45,7 +45,7 @@ def edges_of(parts):
 @pytest.mark.parametrize("metric", FAST_METRICS)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_join_on_every_shape(shape, metric, monkeypatch):
-    monkeypatch.setattr(join._Join, "pays", lambda _: True)
+    monkeypatch.setattr(join._Join, "pays", lambda *_: True)
     check_every_row(table(shape, 9000 if shape == "copies" else 2300, 37), 6, metric)
 
 
@@ -135,3 +135,10 @@ def test_rows_that_are_all_parallel(columns):
     X[:3] = table("gaussian", 3, columns, seed=1)
     check_every_row(X, 5, "cosine")
     assert np.count_nonzero(farflung.KNN(5, metric="cosine").fit(X).scores_) == 3
+
+
+def test_parallel_rows_all_tie_and_the_earliest_come_first():
+    X = np.array([0.3, 0.7, 1.1]) * np.random.default_rng(0).uniform(1, 2, (400, 1))
+    assert farflung.KNN(5, metric="cosine").fit(X).kneighbors(X[:1])[1].tolist() == [[0, 1, 2, 3, 4]]
+    index = KNN(5, metric="cosine").index(X)
+    assert (Neighborhoods.joined(index.nearest(index.all_positions(), 5)).sizes() == len(X) - 1).all()

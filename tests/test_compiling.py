@@ -51,6 +51,14 @@ def test_the_fallback_for_an_unwritable_cache_is_never_stale(tmp_path):
     assert python(GROUP, **where).startswith("compiled\n1 2 0 ")
 
 
+def test_an_upgrade_under_a_running_process_leaves_no_stale_kernel(tmp_path):
+    package = tmp_path / "copy" / "farflung"
+    shutil.copytree(Path(farflung.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    where = {"cache": tmp_path / "cache", "PYTHONPATH": str(package.parent)}
+    upgrade = f"import farflung.search; open({str(package / 'search/kernels/simd.py')!r}, 'a').write('# newer')"
+    assert [python(upgrade + GROUP, **where), python(GROUP, **where)] == [COMPILED, COMPILED]
+
+
 def test_forbidding_compilation_gets_a_clear_message(run, tmp_path):
     np.save(tmp_path / "data.npy", table := np.random.default_rng(0).normal(size=(100, 2)))
     farflung.fit(table).save(tmp_path / "model")

@@ -11,7 +11,7 @@ from tables import table
 
 import farflung
 from farflung._util.kernel_cache import kernel_sources
-from farflung.methods import make_method
+from farflung.methods import method_named
 from farflung.methods.graph import Graph
 from farflung.search import AtPositions, DistinctRows, FromTable, KnnScore, Neighborhoods, Searcher, metric_for
 
@@ -89,7 +89,7 @@ def expected(name, options, X, rows):
     ("X", "Q"), [(table("gaussian", 90, 3), table("gaussian", 9, 3, seed=1)), (grid(), grid(12, seed=1))]
 )
 def test_a_toy_searcher_gives_every_method_its_scores(name, options, X, Q):
-    method = make_method(name, n_neighbors=K, n_outliers=5, **options)
+    method = method_named(name)(n_neighbors=K, n_outliers=5, **options)
     searcher = toy(MeasuringToy if name in ("ldof", "cof", "rdos") else Toy, X)
     learned = method.learn(searcher)
     assert_allclose(learned.scores, expected(name, options, X, X), rtol=1e-9)
@@ -99,14 +99,14 @@ def test_a_toy_searcher_gives_every_method_its_scores(name, options, X, Q):
 
 @pytest.mark.parametrize(("name", "options"), FROM_LISTS + NEEDING_MORE)
 def test_a_toy_searcher_treats_piles_as_the_tree_does(name, options):
-    X, method = with_pile(), make_method(name, n_neighbors=K, **options)
+    X, method = with_pile(), method_named(name)(n_neighbors=K, **options)
     assert_allclose(method.learn(toy(MeasuringToy, X)).scores, method.learn(method.index(X)).scores, rtol=1e-9)
 
 
 @pytest.mark.parametrize("kind", ["robust", "minimal"])
 def test_a_toy_searcher_builds_a_solving_set(kind):
     X = table("gaussian", 400, 2)
-    method = make_method("solving-set", n_neighbors=4, n_outliers=8, kind=kind, max_extra_alarms=None)
+    method = method_named("solving-set")(n_neighbors=4, n_outliers=8, kind=kind, max_extra_alarms=None)
     learned = method.learn(toy(Toy, X))
     flagged = naive.weights(X, X[learned.support], 4) >= learned.cut.lowest_flagged
     assert len(learned.support) < len(X) / 2
@@ -116,13 +116,13 @@ def test_a_toy_searcher_builds_a_solving_set(kind):
 @pytest.mark.parametrize("name", ["ldof", "cof", "rdos"])
 def test_a_searcher_that_cannot_measure_says_so(name):
     with pytest.raises(farflung.InputError, match="distances between a row's neighbours"):
-        make_method(name, n_neighbors=K).learn(toy(Toy, grid()))
+        method_named(name)(n_neighbors=K).learn(toy(Toy, grid()))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "canberra"])
 def test_each_kind_of_query_finds_the_same(metric):
     X, knn = table("copies", 300, 3), KnnScore(K)
-    searcher = make_method("knn", metric=metric).index(X)
+    searcher = method_named("knn")(metric=metric).index(X)
     positions = np.arange(0, len(searcher.distinct), 3)
     rows = X[searcher.distinct.first[positions]]
     for queries in (AtPositions(positions), FromTable(rows), searcher.as_table(positions)):
@@ -140,19 +140,19 @@ def test_distinct_rows_from_labels():
 @pytest.mark.parametrize("X", [table("gaussian", 90, 3), grid()])
 def test_a_graph_without_a_searcher_is_scored(name, options, X):
     graph = graph_alone(X, 2 * K).narrowed(K)
-    scores = make_method(name, n_neighbors=K, **options).score_graph(graph)
+    scores = method_named(name)(n_neighbors=K, **options).score_graph(graph)
     assert_allclose(graph.distinct.by_row(scores), expected(name, options, X, X), rtol=1e-9)
 
 
 @pytest.mark.parametrize(("name", "options"), [*NEEDING_MORE, ("ensemble", {})])
 def test_a_method_that_needs_more_than_the_graph_says_so(name, options):
     with pytest.raises(farflung.InputError, match=f"^{name} .*a neighbour graph does not hold"):
-        make_method(name, n_neighbors=K, **options).score_graph(graph_alone(grid(), K))
+        method_named(name)(n_neighbors=K, **options).score_graph(graph_alone(grid(), K))
 
 
 def test_the_spacing_of_a_pile_needs_more_than_the_graph():
     with pytest.raises(farflung.InputError, match=f"{K} or more copies needs distances"):
-        make_method("lof", n_neighbors=K).score_graph(graph_alone(with_pile(), K))
+        method_named("lof")(n_neighbors=K).score_graph(graph_alone(with_pile(), K))
 
 
 def test_the_cache_is_named_after_every_kernel_and_no_unrelated_source():

@@ -11,6 +11,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, codegen, compiler, config, errors, registry, serialize
+from numba.core.compiler_lock import global_compiler_lock
 
 from farflung._util import jit, kernel_cache
 
@@ -73,8 +74,9 @@ class _Pipeline(compiler.Compiler):
 
 
 class _Kernel(registry.CPUDispatcher):
+    @global_compiler_lock
     def compile(self, signature: Any) -> Any:
-        """The garbage collector would take a fifth of the time."""
+        """The garbage collector would take a fifth of the time. Without the lock, two threads could leave it off."""
         collects = gc.isenabled()
         gc.disable()
         try:

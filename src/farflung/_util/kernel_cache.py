@@ -5,7 +5,6 @@ after all the source that its kernels may call, and each file starts with its ch
 """
 
 import contextlib
-import functools
 import hashlib
 import os
 import tempfile
@@ -28,10 +27,16 @@ def kernel_sources(source: Path) -> list[Path]:
     return [_PACKAGE / "_util/jit.py", _PACKAGE / "_util/compiler.py", *called]
 
 
-@functools.cache
+def _current_digests() -> dict[str, str]:
+    sources = {folder: b"".join(map(Path.read_bytes, kernel_sources(_PACKAGE / folder))) for folder in _CALLED}
+    return {folder: hashlib.sha256(source).hexdigest()[:16] for folder, source in sources.items()}
+
+
+_DIGESTS = _current_digests()  # on import, since an upgrade may replace the files under a running process
+
+
 def _digest(package: str) -> str:
-    sources = kernel_sources(_PACKAGE.joinpath(*package.split(".")[1:]))
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]
+    return next(digest for folder, digest in _DIGESTS.items() if f"farflung/{folder}" in package.replace(".", "/"))
 
 
 def usual_root() -> Path:
@@ -73,7 +78,8 @@ def write(package: str, name: str, content: bytes) -> None:
     """A file that is half written fails its checksum, so neither a crash nor another writer can do harm."""
     folder = (writable_root() or usual_root()) / _digest(package)
     try:
-        folder.mkdir(exist_ok=True)
-        (folder / name).write_bytes(hashlib.sha256(content).digest() + content)
+        if _current_digests() == _DIGESTS:  # or the kernel may be a mixture of two versions
+            folder.mkdir(exist_ok=True)
+            (folder / name).write_bytes(hashlib.sha256(content).digest() + content)
     except OSError as error:
         failed_writes.append(error)

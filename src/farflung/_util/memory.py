@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import sys
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 
 import psutil
@@ -15,6 +16,7 @@ _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _VERSIONS = {"": ("memory.max", ("anon", "shmem")), "memory": ("memory.limit_in_bytes", ("total_rss", "total_shmem"))}
 _M_ARENA_MAX = -8
 _FOR_LIBRARIES = 0.35e9  # the address space that threads and compiled code take, in the smallest job
+_FOR_IMPORTS = 0.45e9  # at the least; more cores take more
 
 
 def _left_in_groups() -> Iterator[int]:
@@ -39,14 +41,15 @@ def _left_under_ulimit() -> Iterator[int]:
                 yield most - size
 
 
-def make_do_under_ulimit() -> None:
+def make_do_under_ulimit(before_imports: bool = False) -> None:
     """For a command, before its threads start. polars and LLVM end the process when they are denied memory."""
     if (left := min(_left_under_ulimit(), default=None)) is None:
         return
-    if left < _FOR_LIBRARIES:
-        raise TooLargeError(f"ulimit leaves {left / 1e9:.2f} GB of memory, and any job needs {_FOR_LIBRARIES / 1e9} GB")
+    if left < (needed := _FOR_LIBRARIES + before_imports * _FOR_IMPORTS):
+        raise TooLargeError(f"ulimit leaves {left / 1e9:.2f} GB of memory, and any job needs {needed / 1e9} GB")
     with contextlib.suppress(AttributeError):  # glibc would set aside 64 MiB of it for each thread
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    import_module("llvmlite.binding")  # now, or a table might take the room that it needs
 
 
 def free_memory() -> int:

@@ -9,6 +9,7 @@ from cyclopts import App, CycloptsPanel, Parameter
 
 from farflung._util.errors import InputError
 from farflung._util.jit import CannotCompileError
+from farflung._util.memory import make_do_under_ulimit
 from farflung.cli.terminal import censored, fail
 
 _OBJECTS_A_COLLECTION = 100_000
@@ -38,6 +39,7 @@ def main() -> None:
     gc.set_threshold(_OBJECTS_A_COLLECTION)
     atexit.register(gc.freeze)
     try:
+        make_do_under_ulimit(before_imports=True)
         app()
         sys.stdout.flush()
     except BrokenPipeError:

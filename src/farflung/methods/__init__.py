@@ -22,14 +22,6 @@ METHODS: dict[str, type[Method]] = {
 }
 
 
-def make_method(name: str, **settings: Any) -> Method:
-    method = method_named(name)
-    if foreign := settings.keys() - set(method.options()):
-        known = ", ".join(f"`{option}`" for option in method.options())
-        raise InputError(f"`{min(foreign)}` is not an option of {method.name}, which has {known}")
-    return method(**settings)
-
-
 def method_named(name: str) -> type[Method]:
     spellings = {known.replace("-", ""): known for known in METHODS}
     name = spellings.get(str(name).lower().replace("-", "").replace("_", ""), name)

@@ -93,8 +93,10 @@ def make_app(live: LiveModel, relay: Relay, token: str | None, show_neighbors: b
             try:
                 body = await _body(request)
                 answer, verdicts = await relay.do(lambda: _answer(model, body, show_neighbors), len(body) < _SMALL_BODY)
-            except (InputError, ClientDisconnect) as error:
+            except InputError as error:
                 raise HTTPException(422, str(error)) from None
+            except ClientDisconnect:  # nobody hears this, but it is counted
+                raise HTTPException(408, "the request did not arrive whole") from None
             except MemoryError:
                 raise HTTPException(503, "the service is out of memory; send fewer rows at once") from None
             except asyncio.CancelledError:

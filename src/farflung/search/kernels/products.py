@@ -19,7 +19,7 @@ from farflung.search.kernels.simd import add_pair_products
 def _has(feature: str) -> bool:
     if config.CPU_FEATURES is not None:
         return f"+{feature}" in config.CPU_FEATURES.split(",")
-    return bool(binding.get_host_cpu_features().get(feature))
+    return bool(config.ENABLE_AVX and binding.get_host_cpu_features().get(feature))
 
 
 _VNNI_LANES = 16 if _has("avx512vnni") else 8 if _has("avxvnni") else 0

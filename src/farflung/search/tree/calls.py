@@ -20,7 +20,7 @@ from farflung.search.tree.candidates import Candidates, candidate_space
 from farflung.search.tree.glance import glance_at_tiles, glance_in_lanes
 from farflung.search.tree.join import join
 from farflung.search.tree.lanes import MOST_SLOTS, lanes
-from farflung.search.tree.rounding import LARGEST_SCALE, WIDEST_SUBTRACTED, Quantizer, quantizer_for
+from farflung.search.tree.rounding import LARGEST_SCALE, WIDEST_SUBTRACTED, Quantizer, quantizer_for, to_filter_units
 from farflung.search.tree.slots import Lanes, lanes_space
 from farflung.search.tree.tiles import TILE, pack_tiles
 from farflung.search.tree.walk import BLOCK, Scratch, scratch_space, walk
@@ -107,10 +107,24 @@ class Calls:
         in_chunks(job, count, self.threads, grain, step="Searching")
         return bounds
 
+    def located(self, positions: Array) -> LocatedQueries:
+        leaves = self.leaves.take(self.edges[1:].searchsorted(positions, "right"))
+        return LocatedQueries(self.table.rows, self.table.first[positions], leaves)
+
+    def _kth(self, spec: SearchSpec, positions: Array) -> Array:
+        order = Order(
+            SearchSpec(spec.k, spec.skip_copy), UNCONSTRAINED, self.room(spec.k), 0, lambda _, found: found.scores
+        )
+        with np.errstate(over="ignore"):
+            return to_filter_units(
+                self.quantizer, np.concatenate(self.walks(self.located(positions), positions, order)[0])
+            )
+
     def in_bulk(self, order: Order) -> tuple[list[Any], Array] | None:
         """Answer most positions by a search for all of them at once, if one suits the table. Give those left too."""
         given = self.quantizer, self.table, order.spec
-        if (bulk := lanes(*given, self.leaves, self.edges) or join(*given, self.threads)) is None:
+        kth = functools.partial(self._kth, order.spec)
+        if (bulk := lanes(*given, self.leaves, self.edges) or join(*given, self.threads, kth)) is None:
             return None
 
         def job(start: int, stop: int) -> tuple[Any, Array]:

@@ -38,19 +38,18 @@ from farflung.search.queries import SearchSpec
 from farflung.search.tolerances import (
     FLOAT32_LANE_SUM,
     FLOAT32_ROUNDINGS,
-    FLOAT64_UNDERFLOW,
     MARGIN,
     RAMP_OVERSHOOT,
     TIE,
     TRUSTED,
 )
 from farflung.search.tree.measure import measure
-from farflung.search.tree.rounding import Quantizer, as_distances, to_filter_units
+from farflung.search.tree.rounding import Quantizer, as_distances, limit_for, to_filter_units
 from farflung.search.tree.tiles import TILE
 
 _RAMP = np.linspace(0, 1, FLOATS, dtype=np.float32)
 LANES = np.arange(FLOATS, dtype=np.int32)
-_MOST_RANKED = 256
+_MOST_RANKED = 512
 
 
 class Candidates(NamedTuple):
@@ -257,7 +256,7 @@ def settle(
         size += unsigned(len(radii) == 0 or length <= radii[position])
     count = signed(size)
     for start in range(0, min(count, _MOST_RANKED), FLOATS):
-        rough = reinterpret(load(found.upper, (query, start), FLOATS), np.int32) >> 8
+        rough = reinterpret(load(found.upper, (query, start), FLOATS), np.int32) >> 9
         store(found.scratch, (0, start), rough * _MOST_RANKED + load(LANES, (0,), FLOATS) + start)
     _sort_roughly(found, query, count)
     finish_sorting(found.exact[0, :count], found.positions[query], found.copies[query], first, spec.by_row)
@@ -270,7 +269,7 @@ def settle(
         reach = found.exact[0, kept - 1]
         while spec.ties and kept < count and found.exact[0, kept] <= reach * (1 + TIE):
             kept += 1
-        found.limits[query] = min(found.limits[query], to_filter_units(quantizer, reach) * MARGIN + FLOAT64_UNDERFLOW)
+        found.limits[query] = min(found.limits[query], limit_for(quantizer, reach))
     found.sizes[query] = kept
     return reach
 

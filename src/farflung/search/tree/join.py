@@ -33,6 +33,8 @@ _LEAST_SHARE_IN_REACH = 0.35  # below it, the walk's pruning is worth more
 _MOST_SHARE_CROWDED = 0.3
 _SHORT_RADII = 0.03  # the share of them that is planned for
 _MOST_PANELS = 4096
+_TWINS = 1 / 16  # of a radius; rows with k near-duplicates, which a sample misses, are quicker in the walk
+_TIED = 1.001  # widens a radius, so that a row whose k-th distance ties with it is finished
 
 
 class _Sampling(NamedTuple):
@@ -74,15 +76,19 @@ class _Join:
         least, probe, rank = aligned((len(first), TILE), np.float32), self.probe(), self.sampling.rank
         least_in_lanes(self.quantizer, self.table.rows, first, self.sample, probe, least)
         least.sort(axis=1)
-        radii, errors = np.maximum(least[:, rank - 1], 0), 2 * probe.rounded[: len(first), ERROR]
+        radii, errors = np.maximum(least[:, rank - 1], 0) * _TIED, 2 * probe.rounded[: len(first), ERROR]
         with np.errstate(over="ignore"):
             blurred = (np.sqrt(radii) + errors) ** 2 if self.quantizer.multiplied else radii + errors
         return np.where((blurred < least[:, min(8 * rank, TILE - 4)]) & (blurred < TRUSTED), radii, -1)
 
-    def pays(self) -> bool:
-        first = self.table.first[evenly_spaced(len(self.table.first), TILE)]
+    def pays(self, kth: Callable[[Array], Array]) -> bool:
+        """`kth` gives the k-th distances of some positions, in the filter's units."""
+        positions = evenly_spaced(len(self.table.first), TILE)
+        first = self.table.first[positions]
         radii, columns = self.radii(first), aligned((self.table.rows.width, TILE), np.float64)
         if np.mean(radii < 0) > _MOST_SHARE_CROWDED:
+            return False
+        if np.mean(kth(positions[::8]) < _TWINS * radii[::8]) > 1 - _MOST_SHARE_CROWDED:
             return False
         reached = rows_in_reach(self.quantizer, self.table, first, radii.astype(np.float64), columns)
         return reached > _LEAST_SHARE_IN_REACH * TILE * len(self.table.first)
@@ -122,7 +128,9 @@ class _Join:
         return order, pairs
 
 
-def join(quantizer: Quantizer, table: IndexedTable, spec: SearchSpec, threads: int) -> Bulk | None:
+def join(
+    quantizer: Quantizer, table: IndexedTable, spec: SearchSpec, threads: int, kth: Callable[[Array], Array]
+) -> Bulk | None:
     """None where the walk will do better."""
     count, needed = len(table.first), spec.k + spec.skip_copy
     if table.rows.width < _FEWEST_COLUMNS or count < max(2048, 48 * needed):
@@ -132,7 +140,7 @@ def join(quantizer: Quantizer, table: IndexedTable, spec: SearchSpec, threads: i
         require_memory(count * (48 * sampling.rows_within + 4 * quantizer.words), "The pairs", "")
     except TooLargeError:
         return None
-    if not (plan := _Join(quantizer, table, sampling, threads)).pays():
+    if not (plan := _Join(quantizer, table, sampling, threads)).pays(kth):
         return None
     order, pairs = plan.find_pairs()
     found = for_each_thread(lambda: candidate_space(plan.panel, plan.room))

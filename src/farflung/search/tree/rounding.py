@@ -24,7 +24,7 @@ Overflow gives infinity or NaN. Limits and sizes beyond TRUSTED count as infinit
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -53,13 +53,17 @@ from farflung.search.tolerances import (
     FLOAT32_EXPANSION,
     FLOAT32_ROUNDINGS,
     FLOAT32_UNDERFLOW,
+    FLOAT64_UNDERFLOW,
     LEAST_FLOAT32_FACTOR,
     MARGIN,
     TRUSTED,
 )
 
+Distances = TypeVar("Distances", float, Array)
+
 WIDEST_SUBTRACTED = 11
 LARGEST_SCALE = 2.0**1000
+_LEAST_FLOAT = math.ulp(0.0)
 _FAR = 1.5  # times the length of a typical row
 _INTEGER_LENGTH = 32000.0  # the product of two such rows fits in an int32
 
@@ -108,9 +112,16 @@ def quantizer_for(metric: int, width: int, extent: float) -> Quantizer:
 
 
 @inline
-def to_filter_units(quantizer: Quantizer, distance: float) -> float:
+def to_filter_units(quantizer: Quantizer, distance: Distances) -> Distances:
     scaled = distance * quantizer.stretch
     return scaled * scaled if quantizer.metric == EUCLIDEAN else scaled
+
+
+@inline
+def limit_for(quantizer: Quantizer, reach: float) -> float:
+    """In the filter's units, the most that a row can truly be if `distance` gives `reach` for it."""
+    lost = COSINE_NOISE if quantizer.metric == COSINE else _LEAST_FLOAT
+    return to_filter_units(quantizer, reach + lost) * MARGIN + FLOAT64_UNDERFLOW
 
 
 @inline

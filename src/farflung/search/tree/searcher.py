@@ -114,8 +114,7 @@ class TreeSearcher(Searcher):
     def _located(self, queries: Queries) -> tuple[LocatedQueries, Array]:
         """The queries in the order of their leaves, and the number of each among those given."""
         if isinstance(queries, AtPositions):
-            leaves = self._leaves.take(self._edges[1:].searchsorted(queries.positions, "right"))
-            return LocatedQueries(self._rows, self.distinct.first[queries.positions], leaves), np.arange(len(leaves))
+            return self._calls.located(queries.positions), np.arange(len(queries))
         table, chosen = queries.table, queries.chosen
         rows = self._rows if table is self.rows else as_kernel_rows(table, self._code, self.threads, chosen)
         chosen = None if chosen is None else chosen.astype(np.uint32, copy=False)
@@ -139,7 +138,7 @@ class TreeSearcher(Searcher):
         is_all = isinstance(queries, AtPositions) and len(queries) == self._size
         if is_all and order.spec.cut == 0:
             if bulk := self._calls.in_bulk(order):
-                return bulk[0], self._located(AtPositions(bulk[1]))[0], bulk[1]
+                return bulk[0], self._calls.located(bulk[1]), bulk[1]
         return [], *self._located(queries)
 
     def scores(self, queries: Queries, spec: SearchSpec) -> Array:

@@ -30,7 +30,7 @@ from farflung.search.tree.answers import OUT_OF_SCALE, UNFINISHED, Answers, Inde
 from farflung.search.tree.boxes import Point, TreeConstraint, distance_to_box, fill_columns, near_box
 from farflung.search.tree.build import LEAF
 from farflung.search.tree.candidates import LANES, Candidates, append, reopen, room_of, settle, tighten
-from farflung.search.tree.rounding import Quantizer, round_row, set_limit, to_filter_units
+from farflung.search.tree.rounding import Quantizer, limit_for, round_row, set_limit, to_filter_units
 from farflung.search.tree.tiles import TILE, Probe, bounds_in_tile, meet_tile, probe_space
 
 BLOCK = 64
@@ -73,9 +73,7 @@ def walk(
             found.sizes[query], found.credit[query] = 0, spec.k + spec.skip_copy
             found.limits[query] = found.reaches[query] = scores[query] = np.inf
             if len(queries.reaches):
-                found.limits[query] = (
-                    to_filter_units(quantizer, queries.reaches[begin + query]) * MARGIN + FLOAT64_UNDERFLOW
-                )
+                found.limits[query] = limit_for(quantizer, queries.reaches[begin + query])
             sizes[query] = 0
 
         alive, query = low_bits(len(block)), 0
