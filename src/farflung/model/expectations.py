@@ -118,7 +118,7 @@ class Wording:
 
     def _in_group(self, row: int, feature: int) -> str:
         """The usual values of the other rows in a row's group, if a number is judged there and it has any."""
-        if self.layout.features[feature]["spans"] == NONE:
+        if self._record(feature)["spans"] == NONE:
             return ""
         members, own = members_of(self.layout, feature, self.values[row]), self.values[row, feature]
         others = np.delete(members, np.flatnonzero(np.isclose(np.abs(members), abs(own), rtol=1e-5, atol=0))[:1])
@@ -133,8 +133,8 @@ class Wording:
 
     def against(self, culprit: Culprit) -> str | None:
         """The column that a cell contradicts: its relation's first, or its group's."""
-        features = self.layout.features
-        keys = np.flatnonzero(features["is_key"]).tolist() if features[culprit.feature]["spans"] != NONE else []
+        is_grouped = self._record(culprit.feature)["spans"] != NONE
+        keys = np.flatnonzero(self.layout.features["is_key"]).tolist() if is_grouped else []
         return next(map(self.name, [*culprit.inputs, *keys]), None)
 
     def fault(self, row: int, culprit: Culprit) -> tuple[str, str]:

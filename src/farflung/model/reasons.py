@@ -169,9 +169,9 @@ def explain(
     if plan.plain_width:
         low, high = _middles(plain_table, peers)
         shares = _shares(edges, high / 2 + low / 2 - plain_rows)
-    reasons = []
+    reasons, has_wholes = [], bool(plan.wholes)
     for number, (row, some) in enumerate(zip(plain_rows, peers, strict=True)):
-        if not plan.plain_width:
+        if not len(row):
             clauses = []
         elif plan.space is None:
             clauses = _contrasts(plan, compared, number, shares[number], row, plain_table[some].astype(np.float64))
@@ -179,7 +179,7 @@ def explain(
             clauses = _faults(
                 wording, culprits[number], number, shares[number], row, Peers(plain_table, some, high[number])
             )
-        if plan.wholes:
+        if has_wholes:
             wholes = starmap(Clause, far_wholes(plan, rows[number], table[some].astype(np.float64)))
             clauses = _with_wholes(clauses, list(wholes), is_private=not names)
         if names:

@@ -6,6 +6,7 @@ import numpy as np
 
 from farflung._util.arrays import Array
 from farflung._util.jit import inline, kernel
+from farflung.encoding.learned.extremes import greater, lesser
 from farflung.encoding.learned.layout import (
     AXES,
     AXIS_OF_CHECK,
@@ -59,7 +60,7 @@ def _measured(feature: Record, value: float, measure: int) -> float:
         return math.copysign(CAP, gap)  # a constant has no unit, so all other values are equally far
     if measure == LOGARITHMIC:
         gap = math.asinh(value / feature["knee"]) - feature["centre"][measure]
-    return min(max(gap / feature["unit"][measure], -_FARTHEST), _FARTHEST)
+    return lesser(greater(gap / feature["unit"][measure], -_FARTHEST), _FARTHEST)
 
 
 @inline
@@ -69,14 +70,18 @@ def _value_at(feature: Record, measured: float, measure: int) -> float:
 
 
 @inline
-def _standing(grouped: Layout | None, feature: Record, group: int, value: float) -> tuple[float, float]:
-    """How far a number lies from what is usual in its column, or in its group, and what is usual there."""
+def _standing(grouped: Layout | None, feature: Record, group: int, value: float, known: float) -> tuple[float, float]:
+    """How far a number lies from what is usual in its column, or in its group, and what is usual there.
+
+    `known` is the value in the feature's own measure, or NaN if that is yet to be worked out.
+    """
     if grouped is not None and feature["spans"] != NONE:
         own, centre = within_group(grouped, feature, group, to_group_scale(feature, value))
         return own, from_group_scale(feature, centre)
     future = feature["future"]
-    value = future[2] if future[0] < value <= future[1] else value
-    return _measured(feature, value, feature["measure"]), feature["usual"][1]
+    if future[0] < value <= future[1]:
+        value, known = future[2], np.nan
+    return _measured(feature, value, feature["measure"]) if math.isnan(known) else known, feature["usual"][1]
 
 
 @inline
@@ -111,16 +116,16 @@ def _check_alone(marks: Array, grouped: Layout | None, feature: Record, value: f
         cell["is_new"] = value >= feature["size"] - 1
         if value >= feature["size"]:  # a later level of a category that moves on
             value = feature["future"][2]
-        level = min(max(int(value), 0), feature["size"] - 1)
+        level = lesser(greater(np.int64(value), 0), feature["size"] - 1)
         deviations[RARITY], cell["rank"] = marks[feature["start"] + level]["rarity"], level
         return level
 
     measured[LINEAR] = _measured(feature, value, LINEAR)
     measured[LOGARITHMIC] = logarithmic = _measured(feature, value, LOGARITHMIC)
-    own, expected[2] = _standing(grouped, feature, group, value)
-    measured[2], deviations[HIGH], deviations[LOW] = own, max(own, 0.0), max(-own, 0.0)
+    own, expected[2] = _standing(grouped, feature, group, value, measured[feature["measure"]])
+    measured[2], deviations[HIGH], deviations[LOW] = own, greater(own, 0.0), greater(-own, 0.0)
     if feature["is_positive"] and (feature["spans"] == NONE or value <= 0):  # a group knows sizes alone
-        deviations[SMALL] = max(-logarithmic, 0.0) * feature["unit"][LOGARITHMIC]
+        deviations[SMALL] = greater(-logarithmic, 0.0) * feature["unit"][LOGARITHMIC]
     number = _nearest_mark(marks, feature, value, False)
     mark = marks[number]
     has_mark = abs(value - mark["value"]) <= 1e-7 * abs(value) + feature["noise"]  # it may have been a float32
@@ -132,7 +137,7 @@ def _check_alone(marks: Array, grouped: Layout | None, feature: Record, value: f
 
 
 @inline
-def _check_formula(formula: Record, feature: Record, row: Array, cell: Record) -> None:
+def _check_formula(formula: Record, feature: Record, row: Array, cell: Record, expects: bool) -> None:
     measure, inputs, variant = formula["measure"], formula["inputs"], FORMULA_INPUTS
     for term in range(FORMULA_INPUTS):
         if inputs[term] != NONE and math.isnan(row[inputs[term]]["measured"][measure]):
@@ -147,7 +152,8 @@ def _check_formula(formula: Record, feature: Record, row: Array, cell: Record) -
         if inputs[term] != NONE and term != variant:
             predicted += formula["terms"][variant, term] * row[inputs[term]]["measured"][measure]
     cell["surprises"][FORMULA] = abs(cell["measured"][measure] - predicted) * trust
-    cell["expected"][0] = _value_at(feature, predicted, measure)
+    if expects:
+        cell["expected"][0] = _value_at(feature, predicted, measure)
 
 
 @inline
@@ -162,7 +168,7 @@ def _start_descent(features: Array, orders: Array, forest: Record, row: Array, s
                 return False
             rank = cell["rank"]
             if feature["kind"] == LEVEL:
-                level, run = int(rank), forest["ordered"][term]
+                level, run = np.int64(rank), forest["ordered"][term]
                 rank = orders[forest["orders"][term] + fold * run + level] if 0 <= level < run else np.float32(UNKNOWN)
         inputs[term] = rank
     inputs[LEAF] = -np.inf
@@ -191,7 +197,9 @@ def _descend(nodes: Array, states: Array, moving: Array, count: int) -> None:
 
 
 @inline
-def _check_forest(nodes: Array, marks: Array, slack: float, feature: Record, state: Record, cell: Record) -> None:
+def _check_forest(
+    nodes: Array, marks: Array, slack: float, feature: Record, state: Record, cell: Record, expects: bool
+) -> None:
     own, votes = cell["rank"], state["votes"]
     spread = chance = 0.0
     for tree in range(TREES):
@@ -201,20 +209,21 @@ def _check_forest(nodes: Array, marks: Array, slack: float, feature: Record, sta
         chance += 1.0 - leaf["spread"] if vote == own else leaf["spread"]
         for turn in range(tree):  # a sort with no branch to guess wrong
             other = votes[turn]
-            votes[turn], vote = min(other, vote), max(other, vote)
+            votes[turn], vote = lesser(other, vote), greater(other, vote)
         votes[tree] = vote
     if feature["kind"] == LEVEL:
         longest = 0
-        for tree in range(TREES):
+        for tree in range(TREES * expects):
             if tree >= longest and votes[tree] == votes[tree - longest]:
                 longest, cell["expected"][1] = longest + 1, votes[tree]
         if 0 <= own < feature["common"]:
-            cell["surprises"][FOREST] = -math.log(min(chance / TREES + _LEAST_CHANCE, 1.0))
+            cell["surprises"][FOREST] = -math.log(lesser(chance / TREES + _LEAST_CHANCE, 1.0))
         return
     middle = (np.float64(votes[TREES // 2 - 1]) + votes[TREES // 2]) / 2
     for tree in range(TREES):
         spread += abs(votes[tree] - middle)
-    cell["expected"][1] = marks[_nearest_mark(marks, feature, middle, True)]["value"]
+    if expects:
+        cell["expected"][1] = marks[_nearest_mark(marks, feature, middle, True)]["value"]
     if own != UNKNOWN:
         cell["surprises"][FOREST] = abs(own - middle) / (spread / TREES + slack)
 
@@ -225,7 +234,7 @@ def _place_plainly(
 ) -> None:
     axis, weight = feature["axis"], feature["weight"]
     if feature["kind"] == LEVEL:
-        level = int(cell["rank"])
+        level = np.int64(cell["rank"])
         for step in range(feature["width"]):
             code = feature["codes"] + level * feature["width"] + step
             point[axis + step] = codes[code] * weight if 0 <= level < feature["common"] else 0.0
@@ -233,10 +242,10 @@ def _place_plainly(
     measured = cell["measured"][2]
     if math.isnan(value):  # a blank takes the place that the rest of its row suggests, which sets it apart from nothing
         value = cell["expected"][1 if math.isnan(cell["expected"][0]) else 0]
-        measured = 0.0 if math.isnan(value) else _standing(grouped, feature, group, value)[0]
+        measured = 0.0 if math.isnan(value) else _standing(grouped, feature, group, value, np.nan)[0]
         value = feature["usual"][1] if math.isnan(value) else value
     if feature["kind"] == NUMBER:
-        point[axis] = min(max(measured, -CAP), CAP) * weight + 0.0
+        point[axis] = lesser(greater(measured, -CAP), CAP) * weight + 0.0
     elif feature["kind"] == CLOCK:
         point[axis], point[axis + 1] = math.sin(value * math.pi / 12) * weight, math.cos(value * math.pi / 12) * weight
 
@@ -266,9 +275,10 @@ def place_rows(layout: Layout, grouped: Layout | None, values: Array, scratch: S
     features, marks, nodes = layout.features, layout.marks, layout.nodes
     cells, hashes, states, moving = scratch
     width, first_axis = len(features), points.shape[1] - _AXES
-    gain = max(width / _NARROW, 1.0) ** 0.4
+    keeps_notes = len(cells) >= len(values)
+    gain = greater(width / _NARROW, 1.0) ** 0.4
     for start in range(0, len(values), len(states)):
-        size, kept = min(len(states), len(values) - start), start if len(cells) >= len(values) else 0
+        size, kept = lesser(len(states), len(values) - start), start if keeps_notes else 0
         for slot in range(size):
             state, digest = states[slot], np.uint64(0)
             state["is_later"], state["group"] = False, NONE
@@ -301,13 +311,16 @@ def place_rows(layout: Layout, grouped: Layout | None, values: Array, scratch: S
                 _descend(nodes, states, moving, count)
             for slot in range(size):
                 state, cell, point = states[slot], cells[kept + slot, place], points[start + slot]
+                value = values[start + slot, place]
+                expects = keeps_notes or math.isnan(value)  # else nobody asks what was expected
                 if feature["formula"] != NONE:
-                    _check_formula(layout.formulas[feature["formula"]], feature, cells[kept + slot], cell)
+                    _check_formula(layout.formulas[feature["formula"]], feature, cells[kept + slot], cell, expects)
                 if has_forest and state["has_leaves"]:
-                    _check_forest(nodes, marks, slack, feature, state, cell)
-                _place_plainly(layout.codes, grouped, feature, values[start + slot, place], state["group"], cell, point)
+                    _check_forest(nodes, marks, slack, feature, state, cell, expects)
+                _place_plainly(layout.codes, grouped, feature, value, state["group"], cell, point)
                 worst, axis = _worst_check(feature, cell["surprises"])
-                point[first_axis + axis] += (worst * feature["weight"]) ** 2  # a cell counts once, by its worst check
+                worst *= feature["weight"]
+                point[first_axis + axis] += worst * worst  # a cell counts once, by its worst check
         for slot in range(size):
             for axis in range(first_axis, first_axis + _AXES):
                 points[start + slot, axis] = gain * math.sqrt(points[start + slot, axis])

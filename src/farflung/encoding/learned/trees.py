@@ -6,6 +6,7 @@ import numpy as np
 
 from farflung._util.arrays import Array
 from farflung._util.jit import inline, kernel
+from farflung.encoding.learned.extremes import greater, lesser
 from farflung.encoding.learned.layout import LEAF, UNKNOWN, Record
 from farflung.encoding.learned.within import mixed
 
@@ -49,7 +50,7 @@ def _threshold(inputs: Array, rows: Array, seed: np.uint64) -> float:
     for draw in range(1, _DRAWS):
         other = inputs[rows[mixed(seed + np.uint64(draw)) % np.uint64(len(rows))]]
         if other != first:
-            return UNKNOWN / 2 if min(first, other) == UNKNOWN else (first + other) / np.float32(2)
+            return UNKNOWN / 2 if lesser(first, other) == UNKNOWN else (first + other) / np.float32(2)
     return np.nan
 
 
@@ -72,7 +73,7 @@ def _gain(lesson: Lesson, bench: Bench, inputs: Array, rows: Array, threshold: f
             own += (inputs[row] <= threshold) * np.float64(lesson.targets[row])
         own, shared, total = own * own, own * total, total * total
     right = len(rows) - left
-    if min(left, right) < lesson.fewest:
+    if lesser(left, right) < lesson.fewest:
         return 0.0
     return own / left + (total - 2 * shared + own) / right - total / len(rows)
 
@@ -92,7 +93,7 @@ def _make_leaf(lesson: Lesson, bench: Bench, rows: Array, node: Record) -> None:
     spread = 0.0
     for row in rows:
         spread += abs(targets[row] - middle)
-    node["spread"] = spread / max(size - 1, 1)
+    node["spread"] = spread / greater(size - 1, 1)
 
 
 @kernel
@@ -112,13 +113,14 @@ def grow_tree(lesson: Lesson, bench: Bench, seed: int, nodes: Array) -> int:
                 total += 2 * bench.counts[0, np.uint32(lesson.targets[row])] + 1
                 bench.counts[0, np.uint32(lesson.targets[row])] += 1
             else:
-                total += lesson.targets[row]
-                squares += np.float64(lesson.targets[row]) ** 2
+                target = np.float64(lesson.targets[row])
+                total += target
+                squares += target * target
         error = len(rows) - total / len(rows) if lesson.levels else squares - total * total / len(rows)
 
         best, chosen = _LEAST_GAIN * error / len(rows), -1
         if len(rows) >= 2 * lesson.fewest and lesson.targets[rows[0]] != lesson.targets[rows[-1]] and depth < DEEPEST:
-            for turn in range(max(len(lesson.inputs), _FEWEST_TRIES)):
+            for turn in range(greater(len(lesson.inputs), _FEWEST_TRIES)):
                 source = turn % len(lesson.inputs)
                 if turn and not source and chosen >= 0:
                     break
