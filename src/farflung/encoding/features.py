@@ -12,7 +12,7 @@ from farflung.encoding.learned.space import Space
 from farflung.encoding.moving import horizon_of, latest_level, open_cycle, turnover_of
 from farflung.encoding.wholes import Place, Vector
 
-_ROWS_A_CALL = 1 << 12
+_ROWS_A_CALL = 1 << 13
 
 
 def kinds_of(column: Column) -> list[int]:
@@ -25,13 +25,13 @@ def kinds_of(column: Column) -> list[int]:
 
 def feature_values(columns: list[Column], values: list[Array], threads: int = 1) -> Array:
     """From each column's values to a table with a column for each feature."""
-    if threads > 1 and (count := len(values[0])) > _ROWS_A_CALL:
+    if (count := len(values[0])) > _ROWS_A_CALL:
         table = np.empty((count, sum(len(kinds_of(column)) for column in columns)))
 
         def fill(start: int, stop: int) -> None:
             table[start:stop] = feature_values(columns, [own[start:stop] for own in values])
 
-        in_chunks(fill, count, threads, _ROWS_A_CALL)
+        in_chunks(fill, count, threads, _ROWS_A_CALL, _ROWS_A_CALL)
         return table
     parts = []
     for column, own in zip(columns, values, strict=True):

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
-import numpy as np
 import polars as pl
 
 from farflung._util.errors import InputError
 from farflung.io.batch import Batch, Note, Skips, Traits
+from farflung.io.text import occurrences
 
 
 class NoRow(Exception):
@@ -81,8 +81,7 @@ def regular_cells(block: str, names: list[str], separator: str, quote: str | Non
         if marked.str.contains(rf"{quote}|[^{edge}]\x00|\x00[^{edge}]")[0]:
             return None
         bare = marked.cast(pl.Binary)[0]
-    codes = np.frombuffer(bare, np.uint8)  # NumPy counts several times as fast as Python
-    if np.count_nonzero(codes == ord(separator)) != np.count_nonzero(codes == ord("\n")) * (len(names) - 1):
+    if occurrences(bare, separator) != occurrences(bare, "\n") * (len(names) - 1):
         return None
     schema = dict.fromkeys(names, pl.String)
     try:

@@ -11,7 +11,7 @@ from farflung.io import arff, delimited, json_text, zeek
 from farflung.io.batch import CELLS_A_BATCH, BadLine, Batch, Reading, Skips
 from farflung.io.layout import HEAD_ROWS
 from farflung.io.line_format import Following, LineFormat, NoRow, Remark
-from farflung.io.text import check_line, is_spoilt
+from farflung.io.text import check_line, is_spoilt, line_count
 
 _REMARKS = ("%", "#", "//", "```")
 _FEWEST_FOR_POLARS = 20
@@ -118,7 +118,7 @@ class TextTable:
         return batch._replace(notes=notes, bad_lines=bad)
 
     def _quickly(self, form: LineFormat, block: str) -> Batch | None:
-        count = block.count("\n")
+        count = line_count(block)
         if count < _FEWEST_FOR_POLARS or self._remarks:
             return None
         numbers = np.arange(count) + self._lines.number + 1

@@ -14,6 +14,7 @@ from farflung._util.arrays import Array, require_memory
 from farflung._util.checks import warn
 from farflung._util.errors import InputError
 from farflung._util.forks import require_threads
+from farflung._util.threads import in_chunks
 from farflung.io.batch import Batch, Part, Traits
 from farflung.io.cells import Names
 from farflung.io.files import File
@@ -22,6 +23,7 @@ from farflung.io.numbers import plain_numbers
 
 _ADVICE = 'Use `cluster="local"`, which works through a file in parts.'
 _KEPT_BYTES = 1 << 26
+_COPIED_BYTES = 1 << 20
 _SAMPLE_ROWS = 250_000
 _SAMPLE_CELLS = 12_000_000
 
@@ -78,6 +80,12 @@ def completed(cells: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     present = set(cells.columns)
     lacking = [pl.lit(None, pl.String).alias(name) for name in names if name not in present]
     return cells.with_columns(lacking) if lacking else cells
+
+
+def _copy(some: Array, room: Array, threads: int) -> None:
+    """On all cores, since memory is slow when it is first written."""
+    grain = 1 + _COPIED_BYTES // max(room[:1].nbytes, 1)
+    in_chunks(lambda start, stop: np.copyto(room[start:stop], some[start:stop]), len(some), threads, grain)
 
 
 def _count_of_numbers(cells: pl.DataFrame, is_compared: Callable[[str], bool]) -> int:
@@ -219,7 +227,7 @@ class Source:
         names = self.names
         return ((start, completed(cells, names)) for start, cells, _ in self.batches())
 
-    def numbers(self, encode: Encode, width: int) -> Array:
+    def numbers(self, encode: Encode, width: int, threads: int = 1) -> Array:
         require_memory(len(self) * (13.0 * width + 40), f"A table of {len(self):,} rows", _ADVICE)
         rows = np.empty((0, width))
         with progress.step("Encoding") as report:
@@ -229,7 +237,7 @@ class Source:
                     return np.ascontiguousarray(some)
                 rows = rows if start else np.empty((len(self), width), some.dtype)
                 rows = rows.astype(np.result_type(rows, some), copy=False)  # a later batch may need more digits
-                rows[start : start + len(cells)] = some
+                _copy(some, rows[start : start + len(cells)], threads)
                 report(start, len(rows))
         return rows
 

@@ -8,12 +8,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from farflung._util.errors import InputError
 
 LONGEST_LINE = 1 << 24
 
 _BLOCK = 1 << 22
 _ARRIVAL = 1 << 20
+_COUNTED_AT_ONCE = 1 << 16  # a larger mask would be fresh memory each time, which costs more than the counting
 _DETECTED_BYTES = 1 << 24
 # A table has too little prose to tell legacy code pages apart, so only the commonest is on the list.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
@@ -35,6 +38,18 @@ def encoding_of(stream: BinaryIO) -> str:
 
 def is_spoilt(text: str) -> bool:
     return not text.isascii() and bool(_MARK.search(text))
+
+
+def occurrences(text: bytes, character: str) -> int:
+    """Of an ASCII character in UTF-8. NumPy counts several times as fast as Python."""
+    codes = np.frombuffer(text, np.uint8)
+    starts = range(0, len(codes), _COUNTED_AT_ONCE)
+    return int(sum(np.count_nonzero(codes[start : start + _COUNTED_AT_ONCE] == ord(character)) for start in starts))
+
+
+def line_count(block: str) -> int:
+    is_short = len(block) < _COUNTED_AT_ONCE
+    return block.count("\n") if is_short else occurrences(block.encode(errors="surrogatepass"), "\n")
 
 
 def check_line(line: str) -> str:
@@ -82,9 +97,9 @@ def _decoded(read: Callable[[], bytes], encoding: str) -> Iterator[str]:
 def _blocks(read: Callable[[], bytes], encoding: str, longest: int) -> Iterator[str]:
     unfinished = ""
     for text in _decoded(read, encoding):
-        rest_of_line, newline, _ = text.partition("\n") if unfinished else ("", "", "")
-        if unfinished == _TOO_LONG or len(unfinished) + len(rest_of_line) > longest:
-            unfinished, text = _TOO_LONG, text[len(rest_of_line) :] if newline else ""
+        rest_of_line = text.find("\n") % (len(text) + 1) if unfinished else 0  # all of it, if it has no end
+        if unfinished == _TOO_LONG or len(unfinished) + rest_of_line > longest:
+            unfinished, text = _TOO_LONG, text[rest_of_line:]
         if end := text.rfind("\n") + 1:
             yield _without_marks(unfinished + text[:end])
         unfinished = text[end:] if end else unfinished + text

@@ -151,6 +151,9 @@ def prepare(
     del sample
     is_local = isinstance(table, Source)
     threads = thread_count(first.n_jobs) if is_local else 1  # a cluster runs a task on each core
-    numbers = table.numbers(partial(_encode, plan, choices.spelling, threads, is_local), plan.width)
+    encode = partial(_encode, plan, choices.spelling, threads, is_local)
+    numbers = (
+        table.numbers(encode, plan.width, threads) if isinstance(table, Source) else table.numbers(encode, plan.width)
+    )
     is_final = bool(plan.weights or plan.wholes) or plan.space is not None
     return plan, numbers, [method.for_plan(is_final) for method in methods]
