@@ -182,6 +182,8 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
         return pl.Series(
             name, column.to_numpy(np.float64, na_value=np.nan) if column.dtype.kind == "f" else column.to_numpy()
         )
+    if column.dtype.name in ("str", "string"):
+        return series_of(name, column.to_numpy(object, na_value=None).tolist())
     return series_of(name, column.astype(object).where(column.notna(), None).tolist())
 
 
@@ -198,8 +200,8 @@ def as_frame(table: Any) -> pl.DataFrame:
         require_threads()
         table = table.collect()
     if hasattr(table, "iloc") and table.ndim == 2:
-        columns = enumerate(unique_names(table.columns))
-        return pl.DataFrame([_from_pandas(name, table.iloc[:, place]) for place, name in columns])
+        columns = zip(unique_names(table.columns), table.items(), strict=True)
+        return pl.DataFrame([_from_pandas(name, column) for name, (_, column) in columns])
     if type(table).__module__.startswith("pyarrow") and hasattr(table, "column_names"):
         from farflung.io.arrow_types import from_arrow
 
