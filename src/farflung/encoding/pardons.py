@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from farflung._util.arrays import Array, ranges
+from farflung._util.threads import in_chunks
 from farflung.encoding.learned.layout import AXES
 from farflung.encoding.learned.space import Space
 
@@ -21,7 +22,10 @@ _NEAR = 1.5  # spreads
 _ROUNDING = 1e-6  # of a float32
 _PAIRED_CELLS = 1 << 22
 _FEW_CELLS = 1 << 12
+_ROWS_A_CALL = 1 << 15
 _NO_KEY = -1
+
+_Whole = tuple[Array, slice, float]
 
 
 def comparable(values: Array) -> Array:
@@ -78,30 +82,33 @@ class Pardons:
             found.append((lead, key, some, _filed(self.lows[some], key, lead), reach))
         return found
 
-    def _alike(self, values: Array, row: Array, accepted: Array) -> tuple[Array, Array]:
+    def _alike(self, values: Array, row: Array, accepted: Array, lead: int, key: int) -> tuple[Array, Array]:
         """Of some pairs. Many are thinned out a feature at a time, which spares gathering whole rows."""
-        for place in range(values.shape[1]):
+        for place in sorted(range(values.shape[1]), key=lambda place: place in (lead, key)):  # those mostly agree
             if len(row) * values.shape[1] < _FEW_CELLS:
                 break
-            own = values[row, place]
-            is_like = (self.lows[accepted, place] <= own) & (own <= self.highs[accepted, place])
-            row, accepted = row[is_like], accepted[is_like]
+            own = values[:, place][row]
+            is_like = (self.lows[:, place][accepted] <= own) & (own <= self.highs[:, place][accepted])
+            if not is_like.all():
+                row, accepted = row[is_like], accepted[is_like]
         else:
             return row, accepted
-        is_like = ((self.lows[accepted] <= values[row]) & (values[row] <= self.highs[accepted])).all(axis=1)
-        return row[is_like], accepted[is_like]
+        is_match = ((self.lows[accepted] <= values[row]) & (values[row] <= self.highs[accepted])).all(axis=1)
+        return row[is_match], accepted[is_match]
 
     def matches(self, values: Array) -> tuple[Array, Array]:
         """The rows that are like an accepted one, and which one: the one with the most equal cells."""
         values, pairs = comparable(values), [np.empty((3, 0), np.int64)]
         for lead, key, some, lows, reach in self._by_lead:
             own = _filed(values, key, lead)
-            starts, stops = reach.searchsorted(own), lows.searchsorted(own, "right")
+            starts, stops = np.zeros(len(own), np.int64), lows.searchsorted(own, "right")
+            is_reached = (stops > 0) & (reach[stops - 1] >= own)  # which spares most rows a second search
+            starts[is_reached], stops[~is_reached] = reach.searchsorted(own[is_reached]), 0
             rows = np.flatnonzero(stops > starts)
             pieces = 1 + int((stops - starts)[rows].sum()) * values.shape[1] // _PAIRED_CELLS
             for piece in np.array_split(rows, pieces) if len(rows) else ():
                 row, accepted = np.repeat(piece, (stops - starts)[piece]), some[ranges(starts[piece], stops[piece])]
-                row, accepted = self._alike(values, row, accepted)
+                row, accepted = self._alike(values, row, accepted, lead, key)
                 pairs.append(
                     _best([row, accepted, np.isclose(values[row], self.values[accepted], 1e-7, 0).sum(axis=1)])
                 )
@@ -114,8 +121,17 @@ class Pardons:
         is_excused[rows] = self.is_odd[accepted]
         return is_excused
 
-    def move(self, space: Space, values: Array, points: Array, wholes: list[tuple[Array, slice, float]]) -> None:
+    def move(self, space: Space, values: Array, points: Array, wholes: list[_Whole], threads: int) -> None:
         """`wholes` has, for each vector or place, the rows' coordinates, its axes and its usual gap."""
+
+        def job(start: int, stop: int) -> None:
+            own = [(coordinates[start:stop], axes, reach) for coordinates, axes, reach in wholes]
+            with np.errstate(over="ignore"):  # each thread has its own setting
+                self._move(space, values[start:stop], points[start:stop], own)
+
+        in_chunks(job, len(values), threads, _ROWS_A_CALL)
+
+    def _move(self, space: Space, values: Array, points: Array, wholes: list[_Whole]) -> None:
         rows, accepted = self.matches(values)
         if not len(rows):
             return

@@ -296,7 +296,7 @@ class Plan:
             features = feature_values(self.compared, [values for values, _ in read], threads)
             points = self.space.points(features, threads)
             if self.pardons is not None:
-                self.pardons.move(self.space, features, points, wholes)
+                self.pardons.move(self.space, features, points, wholes, threads)
             return points
         rows, edges = np.empty((count, self.plain_width), np.float32 if short else np.float64), self.edges.tolist()
         for column, (values, cells), start, stop in zip(self.compared, read, edges, edges[1:], strict=False):
