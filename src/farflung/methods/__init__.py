@@ -1,9 +1,6 @@
 """Outlier methods. They know nothing of which searcher ran, of files or of scikit-learn."""
 
-from typing import Any
-
 from farflung._util.checks import check_choice
-from farflung._util.errors import InputError
 from farflung.methods.base import Method
 from farflung.methods.db_outlier import DBOutlier
 from farflung.methods.ensemble import Ensemble
