@@ -13,7 +13,7 @@ from tables import FAST_METRICS, SHAPES, table
 from test_compiling import python
 
 import farflung
-from farflung.methods import METHODS, make_method
+from farflung.methods import METHODS, method_named
 from farflung.model.model import Model
 from farflung.search import FromTable, KnnScore, Neighborhoods, build_index, metric_for, route, use_kernels
 from farflung.search.uncompiled import UncompiledSearcher
@@ -79,7 +79,7 @@ def test_both_routes_give_the_same_bits(shape, metric):
 def test_the_uncompiled_route_agrees_with_the_naive_twin(shape, metric):
     X = table(shape, 250, 4)
     with fresh_process():
-        scores = Model.fit(make_method("knn", n_neighbors=6, metric=metric), X).learned.scores
+        scores = Model.fit(method_named("knn")(n_neighbors=6, metric=metric), X).learned.scores
         assert not route.kernels_pay()
     assert_allclose(scores, naive.weights(X, X, 6, metric=metric), rtol=1e-9, atol=1e-12)
 
@@ -134,7 +134,7 @@ def test_a_negative_zero_is_a_copy_of_zero():
     ],
 )
 def test_every_method_scores_alike_before_and_after_the_kernels_are_loaded(name, options, shape):
-    X, method = table(shape, 300, 2), make_method(name, n_neighbors=6, **options)
+    X, method = table(shape, 300, 2), method_named(name)(n_neighbors=6, **options)
     Q = np.vstack([table(shape, 20, 2, seed=1), X[:10]])
     with fresh_process():
         model = Model.fit(method, X)
