@@ -185,7 +185,7 @@ def test_numpy_files(tmp_path):
         ('{"a": 1}\n{"a": 2\n', "line 2 is not valid JSON"),
         ('{"a": ' * 5000, "line 1"),
         (HEAD, "is empty"),
-        (gzip.compress(CLEAN.encode())[:-30], "damaged"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-30], "damaged"),
         (bz2.compress(CLEAN.encode()), "unpack it"),
         (CLEAN + "#0001,2024\n" + BODY, "line 62 has 2 cells"),
         (b"PAR1 and no more", "Parquet"),
