@@ -97,6 +97,7 @@ class File:
     rows: range | None = None  # only these, of a Parquet file
     keys: dict[str, str | None] = field(default_factory=dict)  # columns that its path gives
     notes: Sequence[Note] = ()  # on how it was found
+    _encodings: list[str] = field(default_factory=list, init=False, compare=False)  # the first pass finds the one
 
     def from_anywhere(self) -> "File":
         """For a process that may have another working folder."""
@@ -177,7 +178,9 @@ class File:
         return self._text(stream)
 
     def _text(self, stream: BinaryIO) -> Iterator[Batch]:
-        encoding = self.reading.encoding or encoding_of(stream)
+        if not self._encodings:
+            self._encodings.append(self.reading.encoding or encoding_of(stream))
+        encoding = self._encodings[0]
 
         def table() -> TextTable:
             stream.seek(0)

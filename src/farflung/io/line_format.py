@@ -75,7 +75,9 @@ def regular_cells(block: str, names: list[str], separator: str, quote: str | Non
         bare = encoded = block.encode()
     except UnicodeError:
         return None
+    has_empty_quotes = False
     if quote and quote in block:
+        has_empty_quotes = quote * 2 in block  # a far slower search
         edge = re.escape(separator) + r"\n"
         marked = pl.Series([block]).str.replace_all(f"(?:{quote}[^{quote}]*{quote})+", "\0")
         if marked.str.contains(rf"{quote}|[^{edge}]\x00|\x00[^{edge}]")[0]:
@@ -88,4 +90,4 @@ def regular_cells(block: str, names: list[str], separator: str, quote: str | Non
         cells = pl.read_csv(encoded, has_header=False, separator=separator, quote_char=quote, schema=schema)
     except (pl.exceptions.PolarsError, OSError):  # the latter if the text starts as compressed data does
         return None
-    return cells.select(pl.all().replace("", None)) if quote and quote * 2 in block else cells
+    return cells.select(pl.all().replace("", None)) if has_empty_quotes else cells
