@@ -71,7 +71,8 @@ def in_chunks(
     claimed, unstarted = 0, min(threads, -(-total // grain)) - 1
     helpers: list[Future[None]] = []
 
-    def work() -> None:
+    def work(again: Callable[..., None]) -> None:
+        """It is given itself, since a closure that named it would keep every result until a garbage collection."""
         nonlocal claimed, unstarted
         size = grain
         try:
@@ -79,7 +80,7 @@ def in_chunks(
             with lock:
                 waking = min(2, unstarted) if claimed < total else 0
                 unstarted -= waking
-            helpers.extend(_pool().submit(work) for _ in range(waking))
+            helpers.extend(_pool().submit(again, again) for _ in range(waking))
             while True:
                 with lock:
                     start = claimed
@@ -97,7 +98,7 @@ def in_chunks(
             with lock:
                 claimed = total  # an error or Ctrl-C in one thread stops the others
 
-    work()
+    work(work)
     for helper in helpers:
         if not helper.cancel():
             helper.result()

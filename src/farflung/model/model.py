@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from farflung._util.arrays import Array
+from farflung._util.arrays import Array, take_rows
 from farflung._util.checks import column_names, warn
 from farflung._util.errors import InputError, RowError, rows_from
 from farflung._util.forks import require_threads
@@ -83,7 +83,8 @@ class Model:
         index = method.index(rows)
         learned = method.learn(index)
         if learned.support is not None:
-            return Model(method, index.metric, rows[learned.support], learned, len(rows), columns)
+            kept = take_rows(rows, learned.support, index.threads)
+            return Model(method, index.metric, kept, learned, len(rows), columns)
         model = Model(method, index.metric, index.own_rows() if copy else rows, learned, len(rows), columns)
         model.index = index
         return model

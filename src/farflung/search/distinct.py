@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from farflung._util.arrays import Array
+from farflung._util.arrays import Array, made_in_pieces
 from farflung._util.threads import in_chunks
 from farflung.search.kernels.rows import as_kernel_rows
 from farflung.search.kernels.simd import FLOATS
@@ -17,7 +17,7 @@ class DistinctRows:
     def __init__(self, first: Array, tally: Array, threads: int = 1) -> None:
         """`first` has each position's first row of the table, and `tally` is as `drop_copies` leaves it."""
         self.first, self._tally, self.threads, self.n_rows = first, tally, threads, len(tally)
-        self.counts = _ones(len(first))
+        self.counts = _ones(len(first), threads)
         if len(first) < self.n_rows:
             self.counts += tally.take(first)
 
@@ -75,7 +75,7 @@ class DistinctRows:
     def counted_once(self) -> "DistinctRows":
         """The same positions, as if no row had a copy."""
         once = copy.copy(self)
-        once.counts = _ones(len(self))
+        once.counts = _ones(len(self), self.threads)
         return once
 
 
@@ -87,5 +87,6 @@ def distinct_rows(rows: Array, threads: int) -> DistinctRows:
     return DistinctRows(tree.first, tree.tally, threads)
 
 
-def _ones(count: int) -> Array:
-    return np.ones(count + FLOATS, np.int32)[:count]  # kernels load whole vectors of counts
+def _ones(count: int, threads: int) -> Array:
+    """Kernels load whole vectors of counts."""
+    return made_in_pieces((count + FLOATS,), np.int32, lambda piece, _: piece.fill(1), threads)[:count]

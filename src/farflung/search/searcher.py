@@ -6,10 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from farflung._util.arrays import Array
+from farflung._util.arrays import Array, counting, made_in_pieces, take_rows
 from farflung._util.errors import InputError
 from farflung._util.sparse import SparseRows
-from farflung._util.threads import in_chunks
 from farflung.search.distinct import DistinctRows
 from farflung.search.kernels.rows import KernelRows
 from farflung.search.kernels.sparse_rows import SparseKernelRows
@@ -155,7 +154,7 @@ class Searcher(ABC):
         lists.copies[touching] -= self.are_copies(table[owners], lists.positions[touching])
 
     def all_positions(self) -> AtPositions:
-        return AtPositions(np.arange(len(self.distinct)))
+        return AtPositions(counting(len(self.distinct), self.threads))
 
     def as_table(self, positions: Array) -> FromTable:
         """The rows at some positions, as queries for another searcher."""
@@ -169,7 +168,9 @@ class Searcher(ABC):
 
     def over(self, positions: Array, counts: Array) -> Self:
         """A new searcher of `counts` copies of the rows at some positions. Its row i is `positions[i]`."""
-        return type(self)(self.rows.take(self.distinct.first[positions], axis=0), self.metric, self.threads, counts)
+        return type(self)(
+            take_rows(self.rows, self.distinct.first[positions], self.threads), self.metric, self.threads, counts
+        )
 
     def without_copies(self) -> Self:
         """The same positions, with each distinct row counted once."""
@@ -182,6 +183,7 @@ class Searcher(ABC):
         if isinstance(given := self.rows, SparseRows):
             self.rows = given.copy()
             return self.rows
-        self.rows = own = np.empty_like(given, subok=False)
-        in_chunks(lambda a, b: np.copyto(own[a:b], given[a:b]), len(own), self.threads, 1 + (1 << 17) // own.shape[1])
-        return own
+        self.rows = made_in_pieces(
+            given.shape, given.dtype, lambda piece, at: np.copyto(piece, given[at : at + len(piece)]), self.threads
+        )
+        return self.rows

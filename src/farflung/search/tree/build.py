@@ -196,7 +196,7 @@ _ALL_ROWS = np.empty(0, np.uint32)
 
 def find_leaves(nodes: Array, rows: KernelRows, chosen: Array | None, threads: int) -> Array:
     """The leaf that each chosen row (or every row) falls in."""
-    leaves = np.zeros(len(rows.data if chosen is None else chosen), np.uint32)
+    leaves = np.empty(len(rows.data if chosen is None else chosen), np.uint32)
     ids = _ALL_ROWS if chosen is None else chosen
     in_chunks(lambda a, b: _descend(nodes, rows, ids, a, b, leaves), len(leaves), threads, grain_for(rows))
     return leaves
@@ -204,6 +204,8 @@ def find_leaves(nodes: Array, rows: KernelRows, chosen: Array | None, threads: i
 
 @kernel
 def _descend(nodes: Array, rows: KernelRows, chosen: Array, start: int, stop: int, leaves: Array) -> None:
+    for slot in range(unsigned(start), unsigned(stop)):
+        leaves[slot] = 0
     # Rows go down level by level in small groups, without branches, so that their loads overlap.
     for group in range(start, stop, _ROUTED_TOGETHER):
         moving = True

@@ -11,6 +11,7 @@ The sample only steers: a row whose radius was too short, or held too many rows,
 import math
 import threading
 from collections.abc import Callable
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -65,7 +66,7 @@ class _Join:
         self.panel = TILE * max(min(count // (16 * TILE * threads), 8), 2, -(-count // (TILE * _MOST_PANELS)))
         self.edges = np.append(np.arange(0, count, self.panel), count)
         self.room = 10 * sampling.rows_within
-        self.probe = for_each_thread(lambda: probe_space(self.panel, table.rows.width))
+        self.probe = for_each_thread(partial(probe_space, self.panel, table.rows.width))
 
     def _packed(self, first: Array, piece: int) -> Tiles:
         edges = np.append(np.arange(0, len(first), piece), len(first))
