@@ -122,11 +122,26 @@ def test_queries_far_from_a_wide_table(columns, factor):
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 @pytest.mark.parametrize("columns", [2, 9, 40])
-@pytest.mark.parametrize(("share", "factor"), [(2 / 3, 1e-30), (1 / 3, 1e-30), (1 / 2, 1e-200), (1 / 2, 1e-12)])
+@pytest.mark.parametrize(
+    ("share", "factor"), [(2 / 3, 1e-30), (1 / 3, 1e-30), (1 / 2, 1e-200), (1 / 2, 1e-12), (2 / 3, 1e-7)]
+)
 def test_a_table_of_two_scales(share, factor, columns, metric):
     X = table("gaussian", 2500, columns)
     X[np.random.default_rng(1).random(len(X)) < share] *= factor
     check_every_row(X, 5, metric)
+
+
+@pytest.mark.parametrize("spread", [1e-6, 1e-9])
+def test_the_lists_of_queries_beside_a_pile_that_the_filter_cannot_tell_apart(spread):
+    X, Q = table("gaussian", 3000, 40) * spread, table("gaussian", 50, 40, seed=1)
+    distances = np.array([naive.distances(query, X) for query in Q])
+    is_near = distances <= np.sort(distances)[:, 4:5] * (1 + 1e-9)
+    index = KNN(5).index(X)
+    edges = edges_of(index.nearest(FromTable(Q), 5))[:, :2].astype(int)
+    assert sorted(zip(edges[:, 0], index.distinct.first[edges[:, 1]], strict=True)) == [
+        *map(tuple, np.argwhere(is_near))
+    ]
+    assert_array_equal(farflung.KNN(5).fit(X).kneighbors(Q)[1], np.argsort(distances)[:, :5])
 
 
 @pytest.mark.parametrize("columns", [3, 40])

@@ -77,7 +77,7 @@ def candidate_space(queries: int, room: int) -> Candidates:
         sizes=np.zeros(lanes, np.int64),
         credit=np.zeros(lanes, np.int64),
         limits=aligned((lanes,), np.float64),
-        reaches=np.empty(queries),
+        reaches=np.full(queries, np.inf),
         exact=aligned((2, length), np.float64),
         scratch=aligned((3, length), np.int32),
     )
@@ -248,12 +248,13 @@ def settle(
         for entry in range(count):
             missing, farthest = missing - found.scratch[2, entry], max(farthest, found.exact[1, entry])
         farthest = to_filter_units(quantizer, farthest) * MARGIN if missing <= 0 else np.inf
-    size = unsigned(0)
+    # Rows that crowd a list are too alike for the rough sort, so those that cannot be kept must not reach it.
+    size, within = unsigned(0), found.reaches[query] * (1 + TIE if spec.ties else 1)
     for entry in range(unsigned(count)):
         position, length = np.uint32(found.scratch[1, entry]), found.exact[1, entry]
         found.exact[1, size], found.upper[query, size] = length, to_filter_units(quantizer, length)
         found.scratch[1, size], found.scratch[2, size] = position, found.scratch[2, entry]
-        size += unsigned(len(radii) == 0 or length <= radii[position])
+        size += unsigned((length <= within) & (len(radii) == 0 or length <= radii[position]))
     count = signed(size)
     for start in range(0, min(count, _MOST_RANKED), FLOATS):
         rough = reinterpret(load(found.upper, (query, start), FLOATS), np.int32) >> 9

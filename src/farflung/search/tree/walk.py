@@ -161,7 +161,9 @@ def _sweep(
         while asking:
             query, asking = first_bit(asking), without_first_bit(asking)
             reach = found.reaches[query]
-            if reach < np.inf:  # more rows at this very distance would change nothing
+            if reach < np.inf and not (
+                spec.ties or spec.by_row
+            ):  # more rows at this very distance would change nothing
                 if distance_to_box(table.boxes, number, quantizer.metric, rows, block[query], scratch.point) >= reach:
                     continue
             round_row(quantizer, rows, block[query], table.tiles.frames, leaf, probe.rounded, query)
@@ -267,7 +269,7 @@ def _make_room(
             if not LEAST_RESOLVED < found.limits[query] < TRUSTED:
                 scores[query], sizes[query] = reach, OUT_OF_SCALE
                 return False
-        if size > room_of(found) and not (spec.ties or spec.by_row):
+        if size > room_of(found):
             found.reaches[query] = reach
         reopen(quantizer, found, query)
         if found.sizes[query] > room_of(found) * 3 // 4:
