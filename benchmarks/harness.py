@@ -11,7 +11,7 @@ import time
 for _name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(_name, None)
 
-CORES = os.process_cpu_count() if hasattr(os, "process_cpu_count") else os.cpu_count()
+CORES = os.process_cpu_count()
 
 
 def best_time(job, budget=1.0, most=7, settle=True):

@@ -113,7 +113,7 @@ def main():
         )
         X = table.to_numpy() / table.to_numpy().std(axis=0)
         # PyOD has all cores, as we do. Its threads cost a small request more than they gain, so one is tried too.
-        theirs = list(map(max, *(pyod_rates(X, path, table, n_jobs) for n_jobs in (-1, 1))))
+        theirs = list(map(max, *(pyod_rates(X, path, table, n_jobs) for n_jobs in (-1, 1)), strict=True))
         rate, latency, memory = stream(model, table)
         ours = [rate, *http_rates([*FARFLUNG, "serve", model, "--port", "0"], table)]
     print_header("rows a second", "farflung", "PyOD", "ratio")

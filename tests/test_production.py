@@ -12,7 +12,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
+import httpx2
 import numpy as np
 import polars as pl
 import pytest
@@ -99,7 +99,7 @@ def serving(model, *options, token="", command=COMMAND):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env) as process:
         try:
             address = next(match[0] for line in process.stderr if (match := re.search(r"http://127\S+", line)))
-            with httpx.Client(base_url=address, trust_env=False, timeout=60) as client:
+            with httpx2.Client(base_url=address, trust_env=False, timeout=60) as client:
                 client.process = process
                 yield client
         finally:
@@ -249,7 +249,7 @@ def test_a_slow_request_holds_up_no_other_and_a_stalled_one_is_ended(folder):
                 assert b"408 Request Timeout" in replies.read()
         assert (
             "# TYPE farflung_model_switches_total counter"
-            in httpx.get(f"{client.base_url}/metrics", trust_env=False).text
+            in httpx2.get(f"{client.base_url}/metrics", trust_env=False).text
         )
         client.process.terminate()
         assert slow.recv(99).startswith(b"HTTP/1.1 503")  # not 408: it had arrived whole

@@ -1,10 +1,19 @@
 """Find the rows of a table that lie far from the rest, exactly, and judge new rows."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+lazy from importlib.metadata import version
 
 from farflung._util import forks as _forks  # noqa: F401  (it must see any fork from now on)
 from farflung._util.errors import FarflungWarning, InputError, ModelFileError, TooLargeError
+
+# Lazily, so that the commands never import scikit-learn.
+lazy from farflung.api.detector import Detector
+lazy from farflung.api.encoder import TableEncoder
+lazy from farflung.api.estimators import COF, DDPOS, INFLO, KNN, LDOF, LOF, RDOS, DBOutlier, Ensemble, SolvingSet, load
+lazy from farflung.api.graph import NeighborGraph, neighbors
+lazy from farflung.api.tables import detect, evaluate, fit
+lazy from farflung.api.top import top_outliers
+lazy from farflung.methods.base import TopOutliers
 
 __all__ = [
     "COF",
@@ -33,50 +42,14 @@ __all__ = [
     "top_outliers",
 ]
 
-# Names load on first use, so that the commands never import scikit-learn.
-_HOMES = {
-    "api.detector": ["Detector"],
-    "api.encoder": ["TableEncoder"],
-    "api.estimators": [
-        "COF",
-        "DDPOS",
-        "INFLO",
-        "KNN",
-        "LDOF",
-        "LOF",
-        "RDOS",
-        "DBOutlier",
-        "Ensemble",
-        "SolvingSet",
-        "load",
-    ],
-    "api.graph": ["NeighborGraph", "neighbors"],
-    "api.tables": ["detect", "evaluate", "fit"],
-    "api.top": ["top_outliers"],
-    "methods.base": ["TopOutliers"],
-}
+__version__: str
 
-if TYPE_CHECKING:
-    from farflung.api.detector import Detector
-    from farflung.api.encoder import TableEncoder
-    from farflung.api.estimators import COF, DDPOS, INFLO, KNN, LDOF, LOF, RDOS, DBOutlier, Ensemble, SolvingSet, load
-    from farflung.api.graph import NeighborGraph, neighbors
-    from farflung.api.tables import detect, evaluate, fit
-    from farflung.api.top import top_outliers
-    from farflung.methods.base import TopOutliers
+if not TYPE_CHECKING:  # a type checker that saw this function would let any misspelled name pass
 
-    __version__: str
-else:  # a type checker that saw this function would let any misspelled name pass
-
-    def __getattr__(name: str) -> Any:
-        if home := next((home for home, names in _HOMES.items() if name in names), None):
-            value = getattr(import_module(f"farflung.{home}"), name)
-        elif name == "__version__":
-            value = import_module("importlib.metadata").version("farflung")
-        else:
+    def __getattr__(name: str) -> str:
+        if name != "__version__":
             raise AttributeError(f"module 'farflung' has no attribute {name!r}")
-        globals()[name] = value
-        return value
+        return version("farflung")
 
 
 def __dir__() -> list[str]:

@@ -186,7 +186,7 @@ def _from_objects(array: Array, table: Any) -> Array:
         raise InputError(f"the table holds {array.dtype} values, not numbers. {advice}")
     try:
         return array.astype(np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         for (row, column), value in np.ndenumerate(array):
             try:
                 float(value)

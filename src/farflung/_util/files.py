@@ -8,12 +8,11 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 from farflung._util.errors import InputError
 
 PathLike = str | os.PathLike[str]
-Made = TypeVar("Made")
 
 _MOST_SWEEPS = 3
 _unfinished: list[Callable[[], object]] = []
@@ -40,7 +39,7 @@ def if_cut_short(discard: Callable[[], object]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _temporary(make: Callable[[], Made], remove: Callable[[Made], None]) -> Iterator[Made]:
+def _temporary[Made](make: Callable[[], Made], remove: Callable[[Made], None]) -> Iterator[Made]:
     with contextlib.ExitStack() as stack:
         with _making:
             made = make()

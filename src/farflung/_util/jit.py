@@ -7,10 +7,9 @@ whose atomic operations would otherwise dominate the small inner functions.
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from importlib import import_module
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+lazy from farflung._util import compiler
 
 _COMPILING = "Compiling for this processor. This happens once for each kind of job, and takes up to about 30 s."
 
@@ -22,21 +21,6 @@ class CannotCompileError(RuntimeError):
     """The process's settings rule out the kernels. No data or model is at fault."""
 
 
-class LazyModule:
-    """A module that is imported when one of its names is first used."""
-
-    def __init__(self, name: str) -> None:
-        self.__name = name
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):  # a tool that looks the object over must not set off the import
-            raise AttributeError(name)
-        return getattr(import_module(self.__name), name)
-
-
-_compiler = LazyModule("farflung._util.compiler")
-
-
 class _Lazy:
     """Stands for a function as one of the decorators in `compiler.py` leaves it."""
 
@@ -46,13 +30,13 @@ class _Lazy:
 
     @functools.cached_property
     def compiled(self) -> Any:
-        made = getattr(_compiler, self._decorator)(self.py_func, **self._options)
+        made = getattr(compiler, self._decorator)(self.py_func, **self._options)
         return vars(self).setdefault("compiled", made)  # threads that race all get the first
 
     @functools.cached_property
     def _numba_type_(self) -> Any:
         """How Numba sees it when a kernel calls it."""
-        return _compiler.type_of(self.compiled)
+        return compiler.type_of(self.compiled)
 
     def __call__(self, *arguments: Any) -> Any:
         return self.compiled(*arguments)
@@ -63,12 +47,12 @@ class _Inline(_Lazy):
         return self.py_func(*arguments)  # for a kernel that runs as Python
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep it on disk if any folder is writable."""
     return cast(Function, _Lazy(function, "kernel"))
 
 
-def for_the_same_types(compiled: Function) -> Function:
+def for_the_same_types[Function: Callable[..., Any]](compiled: Function) -> Function:
     """A kernel for a caller whose arguments always have the types of its first call, which nothing checks.
 
     Numba takes longer to tell the types of some nested tuples than a search for one row does.
@@ -77,13 +61,13 @@ def for_the_same_types(compiled: Function) -> Function:
 
     def call(*arguments: Any) -> Any:
         nonlocal entry
-        entry = entry or _compiler.entry_point(cast(_Lazy, compiled).compiled, arguments)
+        entry = entry or compiler.entry_point(cast(_Lazy, compiled).compiled, arguments)
         return entry(*arguments)
 
     return cast(Function, call)
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only kernels call, into its callers."""
     return cast(Function, _Inline(function, "inline"))
 

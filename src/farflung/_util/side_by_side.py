@@ -2,16 +2,13 @@
 
 import contextvars
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from farflung._util.checks import noted, warn
 from farflung._util.threads import in_chunks
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def side_by_side(job: Callable[[Item], Result], items: Sequence[Item], threads: int) -> Iterator[Result]:
+def side_by_side[Item, Result](job: Callable[[Item], Result], items: Sequence[Item], threads: int) -> Iterator[Result]:
     """Like `map`. An item's warnings and its error come when its result is due."""
     if threads == 1 or len(items) < 2:
         return map(job, items)
@@ -35,14 +32,3 @@ def side_by_side(job: Callable[[Item], Result], items: Sequence[Item], threads: 
         return result
 
     return (report(*outcome) for some in in_chunks(attempts, len(items), threads, 1, 1) for outcome in some)
-
-
-class kept_property(Generic[Result]):
-    """`functools.cached_property`, without the lock by which Python 3.11 makes all instances wait for one."""
-
-    def __init__(self, compute: Callable[[Any], Result]) -> None:
-        self._compute = compute
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Result:
-        value = vars(instance)[self._compute.__name__] = self._compute(instance)
-        return value

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn, cast
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from farflung._util.arrays import Array, ranges, require_memory
 from farflung._util.checks import LARGEST, as_numbers, bad_number, check_table, is_sparse
@@ -31,10 +32,8 @@ class SparseRows:
     width: int
 
     @staticmethod
-    def of(table: Any, keep_zeros: bool = False, fewest_rows: int = 0) -> "SparseRows":
+    def of(table: Any, keep_zeros: bool = False, fewest_rows: int = 0) -> SparseRows:
         """A private copy of a SciPy matrix or an array."""
-        from scipy.sparse import csr_array
-
         check_table(table, fewest_rows)
         if table.shape[1] > _MOST_COLUMNS:
             raise InputError(f"the matrix has {table.shape[1]:,} columns, and at most {_MOST_COLUMNS:,} are taken")
@@ -58,8 +57,6 @@ class SparseRows:
 
     @staticmethod
     def from_arrays(arrays: dict[str, Array], metric: object) -> Array:
-        from scipy.sparse import csr_array
-
         values, columns, offsets, shape = (
             arrays[f"sparse/{name}"] for name in ("values", "columns", "offsets", "shape")
         )
@@ -83,15 +80,15 @@ class SparseRows:
         """The row of each entry."""
         return np.repeat(np.arange(len(self)), np.diff(self.offsets))
 
-    def __getitem__(self, rows: Array | slice) -> "SparseRows":
+    def __getitem__(self, rows: Array | slice) -> SparseRows:
         starts, stops = self.offsets[:-1][rows], self.offsets[1:][rows]
         entries, offsets = ranges(starts, stops), np.append(0, (stops - starts).cumsum())
         return SparseRows(offsets, self.columns[entries], self.values[entries], self.width)
 
-    def take(self, rows: Array, axis: int = 0) -> "SparseRows":
+    def take(self, rows: Array, axis: int = 0) -> SparseRows:
         return self[rows]
 
-    def copy(self) -> "SparseRows":
+    def copy(self) -> SparseRows:
         return self  # nothing writes to it
 
     def __matmul__(self, vector: Array) -> Array:

@@ -7,12 +7,11 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from numbers import Integral
-from typing import TypeVar
+
+lazy from joblib import cpu_count  # it honours CPU affinity and container quotas
 
 from farflung._util import progress
 from farflung._util.errors import InputError
-
-Result = TypeVar("Result")
 
 # Short enough for Ctrl-C and a progress bar, long enough to make the time spent holding the GIL negligible.
 _SECONDS_A_CALL = 0.02
@@ -31,8 +30,6 @@ if hasattr(os, "register_at_fork"):
 
 @functools.cache
 def _cores() -> int:
-    from joblib import cpu_count  # it honours CPU affinity and container quotas
-
     return int(cpu_count())
 
 
@@ -45,13 +42,13 @@ def thread_count(n_jobs: int | None) -> int:
     return min(int(n_jobs), _MOST_THREADS) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
 
 
-def for_each_thread(make: Callable[[], Result]) -> Callable[[], Result]:
+def for_each_thread[Result](make: Callable[[], Result]) -> Callable[[], Result]:
     """A function that gives each thread what `make` made on that thread's first call."""
     made = functools.cache(lambda _: make())
     return lambda: made(threading.get_ident())
 
 
-def in_chunks(
+def in_chunks[Result](
     job: Callable[[int, int], Result],
     total: int,
     threads: int,

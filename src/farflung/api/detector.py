@@ -28,6 +28,9 @@ from farflung.methods.cut import Cut
 from farflung.model.file import save_model
 from farflung.model.model import Model
 from farflung.model.neighbors import nearest_training_rows
+lazy from farflung.cluster.lazy import lazy_p_values, lazy_scores
+lazy from farflung.cluster.solving import fit_partitioned
+lazy from farflung.cluster.table import PartitionedTable
 
 
 def _given_cut(name: str, value: float) -> Cut:
@@ -35,7 +38,7 @@ def _given_cut(name: str, value: float) -> Cut:
     return Cut(float(value))
 
 
-def takes_rows_for_its_own(detector: "Detector") -> bool:
+def takes_rows_for_its_own(detector: Detector) -> bool:
     if detector.novelty is True:
         raise AttributeError("fit_predict is not available when novelty=True; `outliers_` has the training outliers")
     return True
@@ -50,8 +53,6 @@ def _offset(model: Model) -> float:
 def _scores(model: Model, X: Any, exact: bool = True) -> Array:
     if not is_on_dask(X):
         return model.scores(X, exact)
-    from farflung.cluster.lazy import lazy_scores
-
     return lazy_scores(model, X, exact)
 
 
@@ -125,9 +126,6 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
         if not is_on_dask(X):
             return self._adopt(Model.fit(method, X))
         with needs_extra("cluster"):
-            from farflung.cluster.solving import fit_partitioned
-            from farflung.cluster.table import PartitionedTable
-
             return self._adopt(fit_partitioned(PartitionedTable.of(X, method)))
 
     def _settings(self) -> tuple[Choices, Method]:
@@ -255,8 +253,6 @@ class Detector(Parameters, OutlierMixin, BaseEstimator):
         model = self._fitted()
         scores = _scores(model, X)
         if is_on_dask(X):
-            from farflung.cluster.lazy import lazy_p_values
-
             p_values, is_bound = lazy_p_values(model, scores)
         else:
             p_values, is_bound = model.p_values(scores)

@@ -1,8 +1,9 @@
 """One neighbour search that serves every method and every smaller k."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from farflung._util.arrays import Array
 from farflung._util.checks import check_count, from_tensor, require_two_rows, warn
@@ -12,9 +13,6 @@ from farflung.methods import method_named
 from farflung.methods.graph import Graph
 from farflung.methods.knn import KNN
 from farflung.search import MetricLike, row_lists
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 
 class NeighborGraph:
@@ -31,7 +29,7 @@ class NeighborGraph:
         self.n_neighbors, self.n_rows = graph.k, graph.distinct.n_rows
 
     @staticmethod
-    def from_arrays(indices: Any, distances: Any, *, n_jobs: int | None = None) -> "NeighborGraph":
+    def from_arrays(indices: Any, distances: Any, *, n_jobs: int | None = None) -> NeighborGraph:
         """From another library's neighbour lists, as two N × k arrays. A row may list itself or not, and -1 is no row.
 
         The distances must be real ones: take the root of faiss's squares. The methods that need other distances than
@@ -62,16 +60,12 @@ class NeighborGraph:
         graph = self._at(n_neighbors)
         return graph.distinct.by_row(kind(graph.k, **self._metric, **options).score_graph(graph))
 
-    def to_sparse(
-        self, n_neighbors: int | None = None, *, ties: bool = True, include_self: bool = False
-    ) -> "csr_array":
+    def to_sparse(self, n_neighbors: int | None = None, *, ties: bool = True, include_self: bool = False) -> csr_array:
         """An N × N matrix whose row i holds the distances to i's neighbours, nearest first, and 0 for its copies.
 
         With `ties=False` every row has exactly k of them. With `include_self`, a 0 for the row itself comes first:
         scikit-learn's `metric="precomputed"` drops each row's first entry, and so needs both.
         """
-        from scipy.sparse import csr_array
-
         graph = self._at(n_neighbors)
         offsets, rows, distances = row_lists(graph.distinct, graph.parts, None if ties else graph.k, of_training=True)
         if include_self:
@@ -83,10 +77,8 @@ class NeighborGraph:
         return csr_array((distances, rows, offsets), shape=(self.n_rows, self.n_rows))
 
 
-def _as_matrix(indices: Any, distances: Any) -> tuple["csr_array", int]:
+def _as_matrix(indices: Any, distances: Any) -> tuple[csr_array, int]:
     """The lists without the rows themselves, and how many neighbours a whole one has."""
-    from scipy.sparse import csr_array
-
     indices, distances = np.asarray(from_tensor(indices)), np.asarray(from_tensor(distances))
     if indices.ndim != 2 or indices.shape != distances.shape:
         raise InputError(f"`indices` and `distances` must both be N × k; got {indices.shape} and {distances.shape}")

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import polars as pl
+lazy import pandas as pd
 
 from farflung._util.checks import noted
 from farflung._util.errors import InputError
@@ -19,6 +20,7 @@ from farflung.jobs.predict import Results, Totals, scored_batches
 from farflung.jobs.review import Review
 from farflung.model.drift import NO_PROFILE, Drift
 from farflung.model.model import Model
+lazy from farflung.report import write_scored
 
 _DRIFT_TYPES = pl.String, pl.String, pl.Float64, pl.Float64, pl.String
 _READING = "query", "sheet", "separator", "header", "encoding"
@@ -51,8 +53,6 @@ def judged(
         written = list(written_rows(map(review.add, batches), results, totals))
         frame = joined([layout.table(some).table for some in written])
     if report is not None:
-        from farflung.report import write_scored
-
         made_by = call_text("Detector.judge(new", top=top, max_per=max_per, **options)
         write_scored(review, totals, notes, report, table_title(table), made_by)
     return _like_pandas(frame, table, layout, written[0].cells.columns) if hasattr(table, "iloc") else frame
@@ -83,6 +83,4 @@ def drift_of(model: Model, table: Any, options: dict[str, Any]) -> Any:
     frame = pl.DataFrame(model.drifts(tally), dict(zip(Drift._fields, _DRIFT_TYPES, strict=True)), orient="row")
     if not hasattr(table, "iloc"):
         return frame
-    import pandas as pd
-
     return pd.DataFrame({column.name: column.to_numpy() for column in frame})

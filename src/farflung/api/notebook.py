@@ -6,14 +6,12 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from farflung._util import progress
 from farflung._util.jit import when_compiling
 from farflung.jobs.detect import Findings
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+lazy from farflung.report import findings_page, view_of
 
 _QUIET_SECONDS = 0.5
 _SECONDS_BETWEEN = 0.2
@@ -47,7 +45,7 @@ class _Status:
             self.show(f"{html.escape(step)} <progress{value}></progress>")
 
 
-def with_progress(job: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def with_progress[**Arguments, Result](job: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     @functools.wraps(job)
     def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         if not _in_notebook() or progress.listener.get() is not None:
@@ -72,8 +70,6 @@ def showing_report(frame: Any, findings: Findings, title: str, made_by: str) -> 
     original = frame.copy() if hasattr(frame, "iloc") else frame.clone()
 
     def as_html() -> str:
-        from farflung.report import findings_page, view_of
-
         if not frame.equals(original):
             return type(frame)._repr_html_(frame)
         return _FRAME.format(html.escape(findings_page(view_of(findings), title, made_by)))

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from farflung._util.checks import is_on_dask, noted
 from farflung._util.errors import InputError, needs_extra
@@ -18,9 +18,7 @@ from farflung.jobs.fit import fit_table
 from farflung.jobs.newest import newest_rows
 from farflung.methods.base import Method
 from farflung.model.model import Model
-
-if TYPE_CHECKING:
-    from farflung.cluster.files import PartitionedFiles
+lazy from farflung.cluster.files import PartitionedFiles
 
 
 def is_path(table: Any) -> bool:
@@ -45,13 +43,13 @@ def opened(table: Any, choices: Choices, plan: Plan | None = None, /, **reading:
 
 
 @contextlib.contextmanager
-def spread(source: Source, cluster: str, n_jobs: int | None) -> Iterator["PartitionedFiles"]:
+def spread(source: Source, cluster: str, n_jobs: int | None) -> Iterator[PartitionedFiles]:
     if not isinstance(cluster, str):
         raise InputError(f"`cluster` must be 'local' or the address of a Dask scheduler; got {cluster!r}")
     if not source.parts:
         raise InputError("`cluster` needs a path that the workers can read, and this table is in memory")
     with needs_extra("cluster"):
-        from farflung.cluster.files import PartitionedFiles, connected
+        from farflung.cluster.files import connected
     with connected(cluster, n_jobs) as scratch:
         yield PartitionedFiles(source.parts, scratch)
 

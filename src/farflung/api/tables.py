@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from farflung.io.cells import DateOrder, DecimalMark, unique_names
 from farflung.io.places import local_paths, title_of
 from farflung.jobs.evaluate import DEFAULT_KS, DEFAULT_METHODS, Evaluation, evaluate_source
 from farflung.jobs.prepare import chosen_method
-
-if TYPE_CHECKING:
-    from farflung.api.detector import Detector
+lazy from farflung.api.detector import Detector
+lazy from farflung.api.estimators import estimator_of  # scikit-learn is slow to import
+lazy from farflung.report import write_evaluation, write_findings
 
 
 def check_report(report: PathLike | None, *tables: Any) -> None:
@@ -99,8 +99,6 @@ def detect(
     given = {"n_outliers": n_outliers, "n_neighbors": n_neighbors, "method": method, "cluster": cluster}
     about = table_title(table), call_text("detect(table", **given, max_per=max_per, **reading, **options)
     if report is not None:
-        from farflung.report import write_findings
-
         write_findings(findings, report, *about)
     if not hasattr(table, "iloc"):
         return showing_report(findings.table, findings, *about)
@@ -130,7 +128,7 @@ def fit(
     decimal: DecimalMark | None = None,
     dates: DateOrder | None = None,
     **options: Any,
-) -> "Detector":
+) -> Detector:
     """What `farflung fit` does, for a frame, an array or a path. The other parameters are those of `detect`.
 
     `last` fits on the newest rows alone: a number of them, or a time such as "30d". `last_by` names the column that
@@ -139,8 +137,6 @@ def fit(
     Returns the method's fitted estimator, which takes mixed tables and gives reasons in their own units. The plan's
     options are among its parameters, so a clone or a refit keeps them.
     """
-    from farflung.api.estimators import estimator_of  # scikit-learn is slow to import
-
     reading = {"query": query, "sheet": sheet, "separator": separator, "header": header, "encoding": encoding}
     options |= {"decimal": decimal, "dates": dates}
     choices, settings = split_choices(options)
@@ -184,8 +180,6 @@ def evaluate(
         raise InputError("`methods` and `n_neighbors` each need at least one value")
     evaluation = evaluate_source(source, label, names, ks, outlier_value, choices, settings)
     if report is not None:
-        from farflung.report import write_evaluation
-
         made_by = call_text("evaluate(table, label", methods=names, n_neighbors=ks, **reading, **options)
         write_evaluation(evaluation, report, table_title(table), made_by)
     return evaluation

@@ -9,6 +9,8 @@ from farflung.api.notebook import with_progress
 from farflung.methods.base import TopOutliers
 from farflung.methods.knn import KNN
 from farflung.search import MetricLike, thread_count
+lazy from farflung.cluster.table import PartitionedTable
+lazy from farflung.cluster.top import partitioned_top
 
 
 @with_progress
@@ -40,9 +42,6 @@ def top_outliers(
     )
     if is_on_dask(X):
         with needs_extra("cluster"):
-            from farflung.cluster.table import PartitionedTable
-            from farflung.cluster.top import partitioned_top
-
             return partitioned_top(PartitionedTable.of(X, method)).top
     rows = as_rows(X, metric, fewest_rows=2, flat_is_column=True, threads=thread_count(n_jobs))
     return method.ranking(method.index(rows)).top

@@ -77,7 +77,7 @@ class _Numbers(_Buffer):
     _columns: list[str] | None = None
 
     @staticmethod
-    def of(model: Model) -> "_Numbers":
+    def of(model: Model) -> _Numbers:
         buffer = _Numbers()
         buffer._columns, buffer.is_fitted = model.columns, True
         buffer.add(model.rows, None)

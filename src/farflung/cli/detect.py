@@ -17,6 +17,7 @@ from farflung.cli.terminal import about, command_line, long_running, say
 from farflung.io.places import title_of
 from farflung.io.write import has_types, output_format
 from farflung.model.reasons import Explained
+lazy from farflung.report import write_findings
 
 
 @long_running
@@ -48,8 +49,6 @@ def detect(
     plan, result = findings.plan, findings.table
     say(f"{findings.n_rows:,} rows", *(f"  {line}" for line in plan.lines()))
     if report is not None:
-        from farflung.report import write_findings
-
         write_findings(findings, report, title_of(data), command_line())
     if output is not None and has_types(output):
         result = findings.typed_table(dates=output_format(output) == ".xlsx")

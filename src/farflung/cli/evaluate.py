@@ -12,6 +12,7 @@ from farflung.cli.terminal import about, command_line, long_running, say
 from farflung.io.places import title_of
 from farflung.jobs.evaluate import DEFAULT_KS, DEFAULT_METHODS, evaluate_source
 from farflung.model.reasons import Explained
+lazy from farflung.report import write_evaluation
 
 _MOST_KS = 1000
 
@@ -66,8 +67,6 @@ def evaluate(
         *(f"  {line}" for line in found.plan_lines),
     )
     if report is not None:
-        from farflung.report import write_evaluation
-
         write_evaluation(found, report, title_of(data), command_line())
     parts = [part for part in (found.table, found.solving_sets) if part is not None]
     for part in parts if output is None and sys.stdout.isatty() else [pl.concat(parts, how="diagonal_relaxed")]:

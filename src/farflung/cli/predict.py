@@ -19,6 +19,7 @@ from farflung.jobs.predict import Results, Scored, Totals, scored_batches
 from farflung.jobs.review import Review
 from farflung.model.file import load_model
 from farflung.model.reasons import Explained
+lazy from farflung.report import write_scored
 
 
 @long_running
@@ -61,7 +62,7 @@ def predict(
         else:
             with spread(source, cluster, jobs) as files:
                 scored = files.map(partial(results.of_batch, file.spelling), results.loose)
-                yield from map(Scored.read_with, scored, files.traits)
+                yield from map(Scored.read_with, scored, files.traits, strict=True)
 
     def scored() -> Iterator[Scored]:
         found = from_files(given) if isinstance(given, str | bytes) else stream.results(given)
@@ -88,8 +89,6 @@ def predict(
         notes = stack.enter_context(noted()) if report else []  # an endless stream would have ever more
         emit(batches(), output, on_screen, live=is_stream and top is None)
     if report is not None:
-        from farflung.report import write_scored
-
         write_scored(review, totals, notes, report, title_of(data), command_line())
     say(totals.rates(), *totals.drift_lines())
     if stream.bad_lines:

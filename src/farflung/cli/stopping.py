@@ -8,13 +8,11 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from queue import SimpleQueue
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from farflung._util.files import discard_unfinished
 from farflung._util.memory import make_do_under_ulimit
 from farflung._util.safe_text import harmless
-
-Item = TypeVar("Item")
 
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
 _ECHO_SECONDS = 1  # `timeout` and wrappers pass on a signal that the whole process group has had too
@@ -27,7 +25,7 @@ class _Stopped(Exception):
 class StoppablePipe:
     """Input that a signal ends, once some of it has been answered. A thread of its own does the waiting."""
 
-    answering: "StoppablePipe | None" = None
+    answering: StoppablePipe | None = None
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor, self._is_stopped = descriptor, False
@@ -60,7 +58,7 @@ class StoppablePipe:
         self._is_stopped = True
         self._arrived.put(b"")
 
-    def until_stopped(self, results: Iterable[Item]) -> Iterator[Item]:
+    def until_stopped[Item](self, results: Iterable[Item]) -> Iterator[Item]:
         with contextlib.suppress(_Stopped):
             for result in results:
                 StoppablePipe.answering = self

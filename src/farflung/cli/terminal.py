@@ -8,7 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NoReturn, ParamSpec
+from typing import Any, NoReturn
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -19,8 +19,6 @@ from farflung._util.jit import when_compiling
 from farflung._util.safe_text import harmless, without_password
 from farflung.cli.flags import with_flags
 from farflung.cli.stopping import run_until_stopped
-
-Arguments = ParamSpec("Arguments")
 
 _QUIET_SECONDS = 0.5
 
@@ -103,7 +101,7 @@ def command_line() -> str:
     return shlex.join(["farflung", *map(without_password, sys.argv[1:])])
 
 
-def long_running(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
+def long_running[**Arguments](command: Callable[Arguments, None]) -> Callable[Arguments, None]:
     """Run a command on another thread, so that Ctrl-C is heard even while a library is busy."""
 
     def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:

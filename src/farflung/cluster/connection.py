@@ -23,7 +23,7 @@ def remote_cluster(address: str) -> Client:
     try:
         if not address.startswith("inproc://") and not 0 < get_address_host_port(address, strict=False)[1] < 1 << 16:
             raise ValueError("no such port")
-    except (ValueError, NotImplementedError):
+    except ValueError, NotImplementedError:
         raise InputError(
             f"`cluster` must be 'local' or the address of a Dask scheduler, such as tcp://host:8786; got {shown!r}"
         ) from None

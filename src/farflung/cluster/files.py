@@ -47,7 +47,7 @@ def connected(address: str, n_jobs: int | None) -> Iterator[Path | None]:
             yield made if isinstance(made, Path) else None
     except KilledWorker:
         raise InputError("a worker died again and again, most likely out of memory; use smaller files") from None
-    except (CommClosedError, CancelledError):
+    except CommClosedError, CancelledError:
         raise InputError("the connection to the Dask scheduler was lost") from None
 
 

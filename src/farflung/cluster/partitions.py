@@ -19,11 +19,11 @@ class NumberedRows(NamedTuple):
     points: Array
 
     @staticmethod
-    def union(parts: list["NumberedRows"]) -> "NumberedRows":
+    def union(parts: list[NumberedRows]) -> NumberedRows:
         numbers, first = np.unique(np.concatenate([part.numbers for part in parts]), return_index=True)
         return NumberedRows(numbers, np.concatenate([part.points for part in parts])[first])
 
-    def only(self, chosen: Any) -> "NumberedRows":
+    def only(self, chosen: Any) -> NumberedRows:
         return NumberedRows(self.numbers[chosen], self.points[chosen])
 
 
@@ -109,7 +109,7 @@ class Near(NamedTuple):
     points: Array  # with no columns, unless asked for
 
     @staticmethod
-    def merged(parts: list["Near"], count: int) -> "Near":
+    def merged(parts: list[Near], count: int) -> Near:
         whole = Near(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
         order = np.lexsort((whole.numbers, whole.distances, whole.queries))
         queries = whole.queries[order]

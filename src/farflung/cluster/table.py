@@ -7,6 +7,7 @@ from typing import Any
 import dask
 import numpy as np
 from dask.delayed import Delayed, delayed
+lazy from distributed import get_client
 
 from farflung._util import progress
 from farflung._util.arrays import Array
@@ -50,8 +51,6 @@ def _in_order(block: Any, columns: list[Any]) -> Any:
 
 
 def _client() -> Any:
-    from distributed import get_client
-
     try:
         return get_client()
     except ValueError:
@@ -86,7 +85,7 @@ class PartitionedTable:
         self.rounds = 0
 
     @staticmethod
-    def of(table: Any, method: Method) -> "PartitionedTable":
+    def of(table: Any, method: Method) -> PartitionedTable:
         size = np.nan if hasattr(table, "columns") else float(table.nbytes)
         return PartitionedTable(blocks_of(table), method, size, column_names(table))
 

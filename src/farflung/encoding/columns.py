@@ -21,7 +21,7 @@ from farflung.io.numbers import SPAN, Readings, in_percent, other_mark, plain_nu
 _WILD = 1e5
 _RETYPED = {"true": "1", "false": "0", "1": "true", "0": "false", "none": ""}
 _FLAGS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "t": 1.0, "f": 0.0, "y": 1.0, "n": 0.0}
-_UNLISTED = object()
+_UNLISTED = sentinel("_UNLISTED")
 
 
 class Read(NamedTuple):
@@ -252,7 +252,7 @@ class Category(Column):
             places = places.fill_null(respelt)
         return Read(places.to_numpy())
 
-    def with_levels(self, cells: pl.Series) -> "Category":
+    def with_levels(self, cells: pl.Series) -> Category:
         """With any new levels among some cells, as if each had been seen once."""
         written = cells.cast(pl.String).fill_null("").unique(maintain_order=True)
         unknown = written.filter(written.cast(self._as_written, strict=False).is_null()).to_list()

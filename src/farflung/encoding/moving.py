@@ -1,6 +1,7 @@
 """Columns that move on with time, whose next values are no news: a year, a week's number, a running total."""
 
 import re
+from itertools import pairwise
 
 import numpy as np
 
@@ -116,7 +117,7 @@ def turnover_of(levels: list[str], places: Array, dates: list[Array]) -> float:
         places = places[np.argsort(dates[0], kind="stable")]
     else:
         arrivals = [levels[place].casefold() for place in places[np.sort(np.unique(places, return_index=True)[1])]]
-        is_sorted = sum(map(str.__le__, arrivals, arrivals[1:])) > 0.9 * len(arrivals)
+        is_sorted = sum(earlier <= later for earlier, later in pairwise(arrivals)) > 0.9 * len(arrivals)
         if is_sorted and not all(re.search(r"\d", name) for name in arrivals[:20]):
             return 0.0
     earlier, later = np.split(places, [len(places) * 3 // 4])

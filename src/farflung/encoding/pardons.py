@@ -51,7 +51,9 @@ class Pardons:
     anchors: Array  # the coordinates of an ordinary row near it
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Pardons) and all(map(np.array_equal, self.arrays().values(), other.arrays().values()))
+        return isinstance(other, Pardons) and all(
+            map(np.array_equal, self.arrays().values(), other.arrays().values(), strict=True)
+        )
 
     def arrays(self) -> dict[str, Array]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

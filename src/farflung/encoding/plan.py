@@ -65,7 +65,7 @@ class Plan:
     by_direction: bool = False  # its one vector is all that is compared, by cosine
 
     @staticmethod
-    def as_they_are(names: list[str]) -> "Plan":
+    def as_they_are(names: list[str]) -> Plan:
         """The plan of a model that was fitted on plain numbers."""
         return Plan([Number(name, "number", median=math.nan) for name in names])
 
@@ -77,7 +77,7 @@ class Plan:
         comma_separated: bool = False,
         metric: str = "",
         threads: int = 1,
-    ) -> "Plan":
+    ) -> Plan:
         """The roles and scales for a table of `rows` rows, from some of them. A learned space is added afterwards.
 
         The `metric` cosine is for its vectors alone, and haversine for its place.
@@ -351,7 +351,7 @@ class Plan:
         return ({} if self.space is None else self.space.layout._asdict()) | pardons
 
     @staticmethod
-    def from_json(saved: dict[str, Any], arrays: dict[str, Array]) -> "Plan":
+    def from_json(saved: dict[str, Any], arrays: dict[str, Array]) -> Plan:
         plan = Plan([_KINDS[column.pop("kind")](**column) for column in saved.pop("columns")], **saved)
         parts: list[Any] = [plan, *plan.columns]
         for part in parts:

@@ -32,7 +32,7 @@ class Tally(NamedTuple):
     lowest: Array
     highest: Array
 
-    def merged(self, other: "Tally") -> "Tally":
+    def merged(self, other: Tally) -> Tally:
         return Tally(
             self.rows + other.rows,
             self.given + other.given,
@@ -103,26 +103,26 @@ class Profile:
         return rows[_some_rows(len(rows), rows.shape[1], _MOST_PLAIN_CELLS)]
 
     @staticmethod
-    def of_numbers(rows: Array) -> "Profile":
+    def of_numbers(rows: Array) -> Profile:
         some = Profile.sample_of(rows).astype(np.float64)
         return _profile(list(some.T), are_steady(some), {})
 
     @staticmethod
-    def of_cells(columns: list[Column], sample: list[pl.Series], spelling: Spelling) -> "Profile":
+    def of_cells(columns: list[Column], sample: list[pl.Series], spelling: Spelling) -> Profile:
         some = _some_rows(len(sample[0]), len(columns), _MOST_CELLS)
         cells = [own[some] for own in sample]
         read = [column.read(own, spelling).values for column, own in zip(columns, cells, strict=True)]
         dates = [own for column, own in zip(columns, read, strict=True) if isinstance(column, Date)][:2]
         is_steady = [not _moves_on(column, own, dates) for column, own in zip(columns, read, strict=True)]
         categories = {place: column for place, column in enumerate(columns) if isinstance(column, Category)}
-        return _profile(list(map(watched, columns, read, cells)), is_steady, categories)
+        return _profile(list(map(watched, columns, read, cells, strict=True)), is_steady, categories)
 
     def arrays(self) -> dict[str, Array]:
         own = {"marks": self.marks, "commonest": self.commonest, "is_steady": self.is_steady}
         return own | {name: np.asarray(counts) for name, counts in self.trained._asdict().items()}
 
     @staticmethod
-    def from_arrays(saved: dict[str, Array], width: int) -> "Profile":
+    def from_arrays(saved: dict[str, Array], width: int) -> Profile:
         for name, like in Profile.of_numbers(np.zeros((2, 1))).arrays().items():
             shape = (width, *like.shape[1:]) if like.ndim else ()
             if saved[name].shape != shape or saved[name].dtype.kind != like.dtype.kind:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,6 @@ import polars as pl
 from farflung._util.arrays import Array
 from farflung._util.checks import warn
 from farflung._util.errors import InputError
-from farflung._util.side_by_side import kept_property
 from farflung.encoding.columns import Category, Column, Date, Number, ambiguous_number, level_of, on_clock
 from farflung.encoding.scaling import centre_and_spread
 from farflung.io.cells import Spelling, generated_name, shorten, tidy_text, words_of
@@ -47,7 +47,7 @@ class Survey:
     is_number: bool = False  # by the user's word
     unit: str = field(default="", init=False)
 
-    @kept_property
+    @cached_property
     def words(self) -> list[str]:
         return words_of(self.cells.name)
 
@@ -55,12 +55,12 @@ class Survey:
     def last_word(self) -> str:
         return self.words[-1] if self.words else ""
 
-    @kept_property
+    @cached_property
     def text(self) -> pl.Series:
         """The cells that are not missing."""
         return tidy_text(self.cells).drop_nulls()
 
-    @kept_property
+    @cached_property
     def readings(self) -> Readings | None:
         """None, unless this is a column of numbers."""
         if self.cells.dtype != pl.String:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+lazy from pyarrow import feather
 
 from farflung._util.errors import InputError
 from farflung.io.arrow_types import from_arrow
@@ -19,7 +20,7 @@ from farflung.io.frames import named
 def _read_as(kind: str) -> Iterator[None]:
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except (pa.ArrowException, OSError, ValueError, OverflowError, KeyError, TypeError) as error:
         reason = shorten(str(error).partition("\n")[0], 200)
@@ -85,8 +86,6 @@ def read_parquet(source: Any, rows: range | None, reading: Reading) -> Iterator[
 def read_arrow(source: Any, start: bytes) -> Iterator[Batch]:
     with _read_as("Arrow"):
         if start.startswith(b"FEA1"):
-            from pyarrow import feather
-
             table = feather.read_table(source)
             schema, batches = table.schema, table.to_batches()
         elif start.startswith(b"ARROW1"):

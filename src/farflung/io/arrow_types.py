@@ -107,7 +107,7 @@ def _moments(name: str, cells: Any) -> pl.Series:
     instants = moments.dt.replace_time_zone("UTC")
     try:
         return instants.dt.convert_time_zone(str(zoneinfo.ZoneInfo(zone)))
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError, pl.exceptions.PolarsError):
+    except zoneinfo.ZoneInfoNotFoundError, ValueError, pl.exceptions.PolarsError:
         return instants
 
 

@@ -5,17 +5,22 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
+lazy import sqlite3
 
 import polars as pl
+lazy import duckdb
+lazy import sqlalchemy
 
 from farflung._util.errors import InputError, needs_extra
 from farflung._util.safe_text import without_password
 from farflung.io.batch import Batch, Reading
 from farflung.io.cells import chosen_sheet, shorten, unique_names
 from farflung.io.frames import series_of
+lazy from farflung.io.arrow import in_batches
 
 _CELLS_A_FETCH = 1 << 19  # each is a Python object for a while
 _SQLITE, _DUCKDB = b"SQLite format 3\0", b"DUCK"
@@ -48,10 +53,9 @@ class Query:
             return self._sqlite()
         with needs_extra("sql"):
             if self.kind == "duckdb":
-                import duckdb  # noqa: F401
-
+                import_module("duckdb")
                 return self._duckdb()
-            import sqlalchemy  # noqa: F401
+            import_module("sqlalchemy")
         return self._server()
 
     def _text(self, tables: Callable[[], list[str]], quoted: Callable[[str], str]) -> str:
@@ -67,8 +71,6 @@ class Query:
         return f"SELECT * FROM {quoted(names[0])}"
 
     def _sqlite(self) -> Iterator[Batch]:
-        import sqlite3
-
         reads = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
         listing = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
         address = f"{Path(self.place).resolve().as_uri()}?mode=ro"
@@ -83,10 +85,6 @@ class Query:
             raise InputError(_ONLY_READING if is_write else f"the database says: {shorten(error, 300)}") from None
 
     def _duckdb(self) -> Iterator[Batch]:
-        import duckdb
-
-        from farflung.io.arrow import in_batches
-
         # With no access to other files, a query can neither write one nor fetch an extension.
         config: Any = {"enable_external_access": False, "arrow_lossless_conversion": False}
         try:
@@ -100,14 +98,12 @@ class Query:
             raise InputError(f"the database says: {_first_line(error)}") from None
 
     def _server(self) -> Iterator[Batch]:
-        import sqlalchemy
-
         if self.kind not in _SERVERS:
             raise InputError(f"a URL can start with s3, sqlite, duckdb, {', '.join(_SERVERS)}; got {self.kind!r}")
         driver, read_only = _SERVERS[self.kind]
         try:
             url = sqlalchemy.make_url(str(self.place)).set(drivername=driver)
-        except (sqlalchemy.exc.ArgumentError, ValueError):
+        except sqlalchemy.exc.ArgumentError, ValueError:
             url = None
         if url is None or "@" in f"{url.host}{url.database}":  # part of a password would be sent out as a name
             raise InputError("the URL cannot be read; in a password, write @ as %40")

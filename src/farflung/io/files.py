@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import polars as pl
 
@@ -22,9 +22,11 @@ from farflung.io.lines import TextTable
 from farflung.io.numpy_files import read_numpy
 from farflung.io.text import encoding_of, file_blocks
 from farflung.io.totals import without_total
+lazy from farflung.io.arrow import read_arrow, read_parquet, row_groups
+lazy from farflung.io.s3 import S3Object
+lazy from farflung.io.workbook import read_workbook
 
-if TYPE_CHECKING:
-    from farflung.io.s3 import S3Object
+type Content = Path | S3Object | bytes  # the bytes are those of a pipe
 
 START = 16  # how many bytes tell a format
 
@@ -62,7 +64,7 @@ def _kind_of_zip(stream: BinaryIO) -> str:
 class _Archive:
     """A zip archive that its members share, since opening it takes as long as they are many."""
 
-    def __init__(self, file: "File") -> None:
+    def __init__(self, file: File) -> None:
         self._file = file
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -90,7 +92,7 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True)
 class File:
-    content: "Path | S3Object | bytes"  # the bytes are those of a pipe
+    content: Content
     reading: Reading
     name: str = ""  # for messages, if it is one of several
     member: Member | None = None
@@ -99,7 +101,7 @@ class File:
     notes: Sequence[Note] = ()  # on how it was found
     _encodings: list[str] = field(default_factory=list, init=False, compare=False)  # the first pass finds the one
 
-    def from_anywhere(self) -> "File":
+    def from_anywhere(self) -> File:
         """For a process that may have another working folder."""
         return replace(self, content=self.content.resolve()) if isinstance(self.content, Path) else self
 
@@ -141,8 +143,6 @@ class File:
         with within(self.name), self._opened() as stream:
             if not _start_of(stream).startswith(_PARQUET):
                 return None
-            from farflung.io.arrow import row_groups
-
             return row_groups(stream)
 
     def batches(self) -> Iterator[Batch]:
@@ -160,16 +160,12 @@ class File:
         start = _start_of(stream)
         zipped = _kind_of_zip(stream) if start.startswith(_ZIP) else None
         if start.startswith((_PARQUET, *_ARROW)):
-            from farflung.io.arrow import read_arrow, read_parquet
-
             source = str(self.content) if isinstance(stream, io.BufferedReader) else stream  # by name, it is quicker
             is_parquet = start.startswith(_PARQUET)
             return read_parquet(source, self.rows, self.reading) if is_parquet else read_arrow(stream, start)
         if start.startswith(_NUMPY) or zipped == "numpy":
             return read_numpy(stream, self.reading.sheet)
         if start.startswith(_OLD_EXCEL) or zipped == "workbook":
-            from farflung.io.workbook import read_workbook
-
             return read_workbook(stream if isinstance(stream, io.IOBase) else io.BytesIO(stream.read()), self.reading)
         if kind_of_database(start):
             raise InputError("it is a database, which must be a plain file on this machine and be named alone")

@@ -16,6 +16,7 @@ from farflung._util.checks import check_table, from_tensor, is_on_dask, refuse_s
 from farflung._util.errors import InputError, RowError
 from farflung._util.forks import require_threads
 from farflung.io.cells import Names, bytes_as_text, generated_name, unique_names
+lazy from farflung.io.arrow_types import from_arrow
 
 DEEPEST_NESTING = 16
 _SHORTEST_VECTOR = 8
@@ -75,9 +76,12 @@ def series_of(name: str, values: Sequence[Any]) -> pl.Series:
             return pl.Series(name, values, pl.Datetime("us"))
         if kinds == {datetime.timedelta}:
             return pl.Series(name, [None if span is None else span.total_seconds() for span in values], pl.Float64)
-    except (TypeError, OverflowError, UnicodeError):  # an integer too large, or half a surrogate pair
+    except TypeError, OverflowError, UnicodeError:  # an integer too large, or half a surrogate pair
         pass
-    return pl.Series(name, [_text(value) for value in values], pl.String)
+    try:
+        return pl.Series(name, [_text(value) for value in values], pl.String)
+    except RecursionError:  # `json` reads deeper than it writes
+        raise InputError(f"the column {name!r} has a cell that is nested too deep") from None
 
 
 def flattened(record: dict[str, Any], depth: int = 0) -> dict[str, Any]:
@@ -203,8 +207,6 @@ def as_frame(table: Any) -> pl.DataFrame:
         columns = zip(unique_names(table.columns), table.items(), strict=True)
         return pl.DataFrame([_from_pandas(name, column) for name, (_, column) in columns])
     if type(table).__module__.startswith("pyarrow") and hasattr(table, "column_names"):
-        from farflung.io.arrow_types import from_arrow
-
         require_threads()
         return named(from_arrow(table))
     if isinstance(table, pl.DataFrame | dict) or hasattr(table, "column_names"):

@@ -37,7 +37,7 @@ def is_document(line: str, is_alone: bool, expected: Sequence[str], live: bool) 
             return False
     except json.JSONDecodeError as error:  # a stream's first line may just be a bad one
         return line.rstrip().endswith(("{", "[")) if live else error.pos >= len(line.rstrip())
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     return bool(_tables(value))
 
@@ -74,7 +74,7 @@ class JsonLines(LineFormat):
         lines = block[:_FIRST_CHARACTERS].split("\n", _FIRST_LINES)[:-1]
         try:
             records = [self.record(line, Following()) or {} for line in lines]
-        except (InputError, NoRow):
+        except InputError, NoRow:
             return None
         cells = uniform_records(block, records) if records else None
         # The first records stand for all in settling the columns' names.

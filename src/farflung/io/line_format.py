@@ -88,6 +88,6 @@ def regular_cells(block: str, names: list[str], separator: str, quote: str | Non
     schema = dict.fromkeys(names, pl.String)
     try:
         cells = pl.read_csv(encoded, has_header=False, separator=separator, quote_char=quote, schema=schema)
-    except (pl.exceptions.PolarsError, OSError):  # the latter if the text starts as compressed data does
+    except pl.exceptions.PolarsError, OSError:  # the latter if the text starts as compressed data does
         return None
     return cells.select(pl.all().replace("", None)) if has_empty_quotes else cells

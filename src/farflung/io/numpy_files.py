@@ -5,6 +5,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
+lazy from scipy import sparse
 
 from farflung._util.errors import InputError
 from farflung._util.sparse import checked
@@ -21,8 +22,6 @@ def _load(stream: BinaryIO) -> dict[str, Any]:
         return {"": loaded}
     if not {"format", "shape", "data"} <= set(loaded):
         return dict(loaded)
-    from scipy import sparse
-
     stream.seek(0)
     matrix = sparse.load_npz(stream)
     require_width(matrix.shape[-1])

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path, PurePath, PurePosixPath
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
 from farflung._util.errors import InputError
@@ -20,8 +20,7 @@ from farflung.io.files import START, File, is_binary
 from farflung.io.lines import TextTable
 from farflung.io.text import live_blocks
 from farflung.io.totals import without_live_total
-
-SomePath = TypeVar("SomePath", bound=PurePath)
+lazy from farflung.io.s3 import S3Object, objects_at
 
 # Later kinds count only where there is none of the earlier, beside which they are mostly descriptions.
 _TABLE_KINDS = (
@@ -68,11 +67,11 @@ def _on_disk(path: Path) -> tuple[list[Path], list[Note]]:
     return paths, notes
 
 
-def _visible(found: Iterable[SomePath], fixed_parts: int) -> list[SomePath]:
+def _visible[SomePath: PurePath](found: Iterable[SomePath], fixed_parts: int) -> list[SomePath]:
     return sorted(path for path in found if not any(part.startswith((".", "_")) for part in path.parts[fixed_parts:]))
 
 
-def _tables_among(paths: list[SomePath], remedy: str) -> tuple[list[SomePath], list[Note]]:
+def _tables_among[SomePath: PurePath](paths: list[SomePath], remedy: str) -> tuple[list[SomePath], list[Note]]:
     for kinds in _TABLE_KINDS:
         if tables := [path for path in paths if re.search(rf"(?i)\.({kinds})(\.gz|\.gzip)?$", path.name)]:
             if others := set(paths) - set(tables):
@@ -111,8 +110,6 @@ def unpacked(file: File) -> list[File]:
 
 
 def _in_s3(url: str) -> tuple[list[tuple[Any, str, dict[str, str | None]]], list[Note]]:
-    from farflung.io.s3 import S3Object, objects_at
-
     folder, paths = objects_at(url.partition("://")[2])
     if folder is None:
         return [(S3Object(url.partition("://")[2]), "", {})], []

@@ -52,7 +52,7 @@ class Needed:
         try:
             columns = [[record[name] for record in records] for name in self._all]
             if all(_NESTED.isdisjoint(map(type, column)) for column in columns):
-                return pl.DataFrame(list(map(series_of, self._all, columns)))
+                return pl.DataFrame(list(map(series_of, self._all, columns, strict=True)))
         except KeyError:
             pass
         checked: list[dict[str, Any]] = []

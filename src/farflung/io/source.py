@@ -152,7 +152,7 @@ class Source:
         self._expected_rows = 0  # as far as the reading has come
 
     @staticmethod
-    def in_memory(table: Any) -> "Source":
+    def in_memory(table: Any) -> Source:
         return Source(as_frame(table), numbered_categories(table))
 
     def batches(self, loose: Sequence[str] = ()) -> Iterator[Rows]:
@@ -245,7 +245,7 @@ class Source:
         """`job(cells, first row)` for each batch, in order. JSON may lack `loose` columns."""
         return (job(cells, start) for start, cells, _ in self.batches(loose))
 
-    def only(self, rows: Array) -> "Source":
+    def only(self, rows: Array) -> Source:
         """Some rows, given in rising order, as a table in memory that is read as this one is."""
         part = Source(cells := self.take(rows))
         part._kept = [Rows(0, cells, next(iter(self.batches())).traits)]

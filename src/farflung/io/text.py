@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
+lazy import chardet
 
 from farflung._util.errors import InputError
 
@@ -27,8 +28,6 @@ _MARK = re.compile("[\ud800-\udfff]")
 
 
 def encoding_of(stream: BinaryIO) -> str:
-    import chardet
-
     guess = chardet.detect(stream.read(_DETECTED_BYTES + 1), max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)
     stream.seek(0)
     if guess["encoding"] is None:
@@ -81,7 +80,7 @@ def _decoded(read: Callable[[], bytes], encoding: str) -> Iterator[str]:
     try:
         "".encode(encoding)  # refuses codecs that are not for text
         errors = "surrogatepass" if re.match("utf-(16|32)", codecs.lookup(encoding).name) else "surrogateescape"
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise InputError(f"there is no encoding {encoding!r}") from None
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate=True)
     try:

@@ -10,6 +10,9 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 import polars as pl
+lazy import pyarrow as pa
+lazy import pyarrow.parquet as pq
+lazy import xlsxwriter
 
 from farflung._util.checks import warn
 from farflung._util.errors import InputError
@@ -66,9 +69,6 @@ def _json_lines(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
 
 
 def _parquet(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     batches = iter(frames)
     first = next(batches)
     held, rows = [first], len(first)
@@ -95,8 +95,6 @@ def _for_excel(cell: Any) -> Any:
 
 
 def _excel(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
-    import xlsxwriter
-
     zipped = io.BytesIO()  # the library leaves its archive open if a write fails
     with xlsxwriter.Workbook(zipped, {"in_memory": True}) as book:
         sheet, line, widths, cut = book.add_worksheet("outliers"), 0, list[int](), list[str]()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+lazy from sklearn.metrics import auc, average_precision_score, roc_curve
 
 from farflung._util import progress
 from farflung._util.arrays import Array, evenly_spaced
@@ -128,8 +129,6 @@ def evaluate_source(
     choices: Choices,
     options: dict[str, Any],
 ) -> Evaluation:
-    from sklearn.metrics import auc, average_precision_score, roc_curve
-
     kinds = list(dict.fromkeys(map(method_named, names)))
     if foreign := options.keys() - {option for kind in kinds for option in kind.options()}:
         raise InputError(f"`{min(foreign)}` is not an option of {', '.join(kind.name for kind in kinds)}")

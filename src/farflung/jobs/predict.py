@@ -42,7 +42,7 @@ class Scored(NamedTuple):
     contenders: pl.DataFrame | None = None  # the key and score of each row that a listed one may stand for
     batch: tuple[pl.DataFrame, Verdicts, Array] | None = None  # what it was made of, if a report is wanted
 
-    def read_with(self, traits: Traits) -> "Scored":
+    def read_with(self, traits: Traits) -> Scored:
         return self._replace(written=self.written._replace(is_json=traits.may_lack_columns))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -31,10 +31,8 @@ from farflung.methods.knn import KNN
 
 _OF_UNSCALED_ROWS = ("cosine", "haversine", "precomputed")
 
-Numbers = TypeVar("Numbers", covariant=True)
 
-
-class Table(Protocol[Numbers]):
+class Table[Numbers](Protocol):
     """A `Source`, whose numbers are one array, or files on a cluster, whose numbers stay there in blocks."""
 
     def sample(self) -> Sample: ...
@@ -141,7 +139,7 @@ def _may_compare(choices: Choices, name: str) -> bool:
     return not ignored and (choices.columns is None or bool(chosen))
 
 
-def prepare(
+def prepare[Numbers](
     table: Table[Numbers], choices: Choices, *methods: Method, profiled: bool = False
 ) -> tuple[Plan, Numbers, list[Method]]:
     """The table's plan, its rows as numbers, and the methods as they should run on those."""

@@ -22,7 +22,7 @@ class Sampled(NamedTuple):
     points: Array
     cells: pl.DataFrame
 
-    def thinned(self, share: float) -> "Sampled":
+    def thinned(self, share: float) -> Sampled:
         kept = np.flatnonzero(in_sample(self.numbers, share))
         return Sampled(self.numbers[kept], self.scores[kept], self.points[kept], compact(self.cells[kept]))
 

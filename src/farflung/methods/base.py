@@ -30,18 +30,18 @@ class TopOutliers:
     n_tied: int  # how many more rows have that score
 
     @staticmethod
-    def first_of(rows: Array, scores: Array, n: int) -> "TopOutliers":
+    def first_of(rows: Array, scores: Array, n: int) -> TopOutliers:
         """From a ranking that ends with the last row tied with the n-th."""
         return TopOutliers(rows[:n].copy(), scores[:n].copy(), float(scores[n - 1]), len(rows) - n)
 
     @staticmethod
-    def among(scores: Array, n: int) -> "TopOutliers":
+    def among(scores: Array, n: int) -> TopOutliers:
         """From every row's score."""
         highest = np.flatnonzero(scores >= np.partition(scores, -n)[-n])
         highest = highest[np.argsort(-scores[highest], kind="stable")]
         return TopOutliers.first_of(highest, scores[highest], n)
 
-    def first(self, n: int) -> "TopOutliers":
+    def first(self, n: int) -> TopOutliers:
         tied = int(np.count_nonzero(self.scores[n:] == self.scores[n - 1]))
         beyond = self.n_tied if self.threshold == self.scores[n - 1] else 0
         return TopOutliers(self.indices[:n], self.scores[:n], float(self.scores[n - 1]), tied + beyond)

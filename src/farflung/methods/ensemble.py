@@ -39,7 +39,7 @@ class Ensemble(Method):
         check_choice("rescale", self.rescale, (False, True))
         check_seed(self.random_state)
 
-    def for_plan(self, is_final: bool) -> "Ensemble":
+    def for_plan(self, is_final: bool) -> Ensemble:
         return replace(self, rescale=False) if is_final else self
 
     def learn(self, searcher: Searcher) -> Learned:
@@ -80,7 +80,7 @@ class Ensemble(Method):
         searcher = self.index(points, self.metric_on(points, params), table.threads)
         return searcher.for_novel_queries(table.queries_are_novel)
 
-    def _scales(self, sample: Array, in_wide: Array, k: int, table: Searcher) -> "_Scales":
+    def _scales(self, sample: Array, in_wide: Array, k: int, table: Searcher) -> _Scales:
         return _Scales(self.searcher_of(sample, table), self.searcher_of(sample[in_wide.astype(bool)], table), k)
 
     def scorer(self, searcher: Searcher, learned: Learned) -> Scorer:

@@ -9,7 +9,7 @@ its copies are taken to lie a *spacing* apart: the distance to the k-th distinct
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,8 +31,6 @@ from farflung.search.neighborhoods import add_nearest
 from farflung.search.route import light_kernel
 from farflung.search.tolerances import CONSTANT_SPACING, LEAST_SPACING
 
-Result = TypeVar("Result")
-
 
 class Lists(NamedTuple):
     """Positions without their distances. List i runs from `offsets[i]` to `offsets[i + 1]`."""
@@ -41,7 +39,7 @@ class Lists(NamedTuple):
     positions: Array
 
     @staticmethod
-    def of(lists: Neighborhoods) -> "Lists":
+    def of(lists: Neighborhoods) -> Lists:
         return Lists(lists.offsets, lists.positions.view(np.uint32))
 
 
@@ -56,10 +54,10 @@ class Graph:
         self.known: dict[str, Array] = {}  # of the training rows, by position
 
     @staticmethod
-    def of(searcher: Searcher, k: int) -> "Graph":
+    def of(searcher: Searcher, k: int) -> Graph:
         return Graph(searcher.distinct, k, searcher.nearest(searcher.all_positions(), k), searcher)
 
-    def narrowed(self, k: int) -> "Graph":
+    def narrowed(self, k: int) -> Graph:
         parts = self.parts if k == self.k else self.map(lambda part: part.narrowed(k))
         return Graph(self.distinct, k, parts, self._searcher)
 
@@ -78,7 +76,9 @@ class Graph:
         """Something that only the training rows have."""
         return self.share(name, compute())
 
-    def map(self, job: Callable[[Neighborhoods], Result], parts: list[Neighborhoods] | None = None) -> list[Result]:
+    def map[Result](
+        self, job: Callable[[Neighborhoods], Result], parts: list[Neighborhoods] | None = None
+    ) -> list[Result]:
         todo = self.parts if parts is None else parts
 
         def run(start: int, _: int) -> Result:
@@ -106,7 +106,7 @@ class Graph:
         return AtPositions(np.arange(self.size))
 
     @property
-    def training(self) -> "Graph":
+    def training(self) -> Graph:
         """The training rows' own graph. A saved model has to search for it again."""
         return self
 

@@ -27,7 +27,7 @@ class TopPositions(NamedTuple):
         order = np.argsort(-self.scores[owners], kind="stable")
         return rows[order], self.scores[owners[order]]
 
-    def flagged(self) -> "TopPositions":
+    def flagged(self) -> TopPositions:
         kept = self.scores >= self.cut.lowest_flagged
         return TopPositions(self.positions[kept], self.scores[kept], self.cut)
 

@@ -142,7 +142,7 @@ def _blaming(path: PathLike) -> Iterator[None]:
     """For what wrong values cause. A lack of memory or threads, or a broken installation, is not the file's fault."""
     try:
         yield
-    except (ModelFileError, MemoryError, ForkedError):
+    except ModelFileError, MemoryError, ForkedError:
         raise
     except _FROM_WRONG_VALUES as error:
         raise ModelFileError(f"{path} is not a valid farflung model: {error!r}") from None

@@ -66,7 +66,7 @@ class Model:
     sample: Array | None = None  # of the training rows, for a profile that is made when it is first needed
 
     @staticmethod
-    def fit(method: Method, table: Any) -> "Model":
+    def fit(method: Method, table: Any) -> Model:
         """On numbers, taken as they are."""
         rows = as_rows(table, method.metric, fewest_rows=2, threads=thread_count(method.n_jobs))
         # The caller may change their array later. A read-only mapped file may be too large to copy.
@@ -78,7 +78,7 @@ class Model:
         return model
 
     @staticmethod
-    def trained(method: Method, rows: Array, columns: list[str] | None = None, copy: bool = False) -> "Model":
+    def trained(method: Method, rows: Array, columns: list[str] | None = None, copy: bool = False) -> Model:
         """On rows that are known to be finite floats."""
         index = method.index(rows)
         learned = method.learn(index)
@@ -110,7 +110,7 @@ class Model:
         index = self.index.for_novel_queries() if self.method.novelty else self.index
         return self.method.scorer(index, self.learned)
 
-    def with_cut(self, method: Method, cut: Cut | None = None) -> "Model":
+    def with_cut(self, method: Method, cut: Cut | None = None) -> Model:
         """With a given cut, or the one that `method` asks for. It shares the rows and their index."""
         model = replace(self, method=method, learned=method.with_cut(self.index, self.learned, self.n_trained, cut))
         model.index = self.index

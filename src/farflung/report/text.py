@@ -1,7 +1,6 @@
 """Cells, names and numbers as short text that a page can show."""
 
 import html
-import os
 import re
 
 from farflung._util.safe_text import harmless
@@ -25,7 +24,8 @@ def prose(text: object, most: int = 500) -> str:
 def short_ids(ids: list[str]) -> list[str]:
     """Long ones lose the start that they share, and then their middle."""
     long = {id for id in ids if len(id) > _LONGEST_ID}
-    shared = os.path.commonprefix(list(long)) if len(long) > 1 else ""  # noqa: RUF071 (these are no paths)
+    first, last = (min(long), max(long)) if len(long) > 1 else ("", "")  # what these two share, all do
+    shared = first[: next((at for at, letter in enumerate(first) if letter != last[at]), len(first))]
     start = len(re.sub(r"[^\W_]{1,12}\Z", "", shared[-13:])) + len(shared[:-13])  # keep a word whole
 
     def short(id: str) -> str:

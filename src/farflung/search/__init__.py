@@ -21,6 +21,7 @@ from farflung.search.searcher import Searcher
 from farflung.search.sparse import SparseSearcher
 from farflung.search.tolerances import TIE
 from farflung.search.uncompiled import UncompiledSearcher, index_with_tree, suits
+lazy from farflung.search.mapped import MappedSearcher
 
 __all__ = [
     "TIE",
@@ -62,7 +63,5 @@ def build_index(rows: Array, metric: Metric, threads: int) -> Searcher:
     if isinstance(rows, SparseRows):
         return SparseSearcher(rows, metric, threads)
     if metric.linear is not None or metric.name == "haversine":
-        from farflung.search.mapped import MappedSearcher
-
         return MappedSearcher(rows, metric, threads)
     return BruteSearcher(rows, metric, threads)

@@ -99,4 +99,6 @@ def _digest(rows: Array) -> Array:
 def _merged(found: Neighborhoods, query: Array, positions: Array, distances: Array, copies: Array) -> Neighborhoods:
     """The lists with some more edges in them."""
     owners = np.append(found.per_edge(np.arange(len(found.queries))), query)
-    return Neighborhoods.from_edges(found.queries, owners, *map(np.append, found[2:], (positions, distances, copies)))
+    return Neighborhoods.from_edges(
+        found.queries, owners, *map(np.append, found[2:], (positions, distances, copies), strict=True)
+    )

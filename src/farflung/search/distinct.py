@@ -9,6 +9,7 @@ from farflung._util.arrays import Array, made_in_pieces
 from farflung._util.threads import in_chunks
 from farflung.search.kernels.rows import as_kernel_rows
 from farflung.search.kernels.simd import FLOATS
+lazy from farflung.search.tree.build import grow_tree
 
 
 class DistinctRows:
@@ -22,7 +23,7 @@ class DistinctRows:
             self.counts += tally.take(first)
 
     @staticmethod
-    def from_labels(labels: Array, threads: int = 1) -> "DistinctRows":
+    def from_labels(labels: Array, threads: int = 1) -> DistinctRows:
         """From a label for each row, which only its copies share. The positions follow the labels' order."""
         _, first, position, counts = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
         tally = (-1 - first[position]).astype(np.int32)
@@ -72,7 +73,7 @@ class DistinctRows:
             rows, owners = rows[kept], owners[kept]
         return rows, owners
 
-    def counted_once(self) -> "DistinctRows":
+    def counted_once(self) -> DistinctRows:
         """The same positions, as if no row had a copy."""
         once = copy.copy(self)
         once.counts = _ones(len(self), self.threads)
@@ -81,8 +82,6 @@ class DistinctRows:
 
 def distinct_rows(rows: Array, threads: int) -> DistinctRows:
     """A tree collapses the copies, and its order puts similar rows side by side under most metrics."""
-    from farflung.search.tree.build import grow_tree
-
     tree = grow_tree(as_kernel_rows(rows), 64, threads)
     return DistinctRows(tree.first, tree.tally, threads)
 

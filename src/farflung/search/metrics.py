@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+lazy from scipy.spatial.distance import cdist
 
 from farflung._util.arrays import Array
 from farflung._util.errors import InputError
@@ -56,8 +57,6 @@ class Metric:
         """All distances from one block of rows to another, by the general route."""
         if callable(self.name):
             return self._by_function(self.name, these, those)
-        from scipy.spatial.distance import cdist
-
         try:
             return cdist(these, those, self.name, **self.params)
         except (TypeError, ValueError) as error:

@@ -29,13 +29,13 @@ class Neighborhoods(NamedTuple):
     copies: Array
 
     @staticmethod
-    def joined(parts: list["Neighborhoods"]) -> "Neighborhoods":
+    def joined(parts: list[Neighborhoods]) -> Neighborhoods:
         offsets = np.concatenate([[0], *(part.lengths for part in parts)]).cumsum()
         queries, _, *edges = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
         return Neighborhoods(queries, offsets, *edges)
 
     @staticmethod
-    def from_edges(queries: Array, owners: Array, positions: Array, distances: Array, copies: Array) -> "Neighborhoods":
+    def from_edges(queries: Array, owners: Array, positions: Array, distances: Array, copies: Array) -> Neighborhoods:
         """From edges in any order, whose `owners` are places in `queries`. Those without copies are left out."""
         order = np.lexsort((distances, owners))
         order = order[copies[order] > 0]
@@ -76,18 +76,18 @@ class Neighborhoods(NamedTuple):
         """The sum of each query's k smallest distances, or the k-th."""
         return self._nearest(k, kth, ties=False)[0]
 
-    def narrowed(self, k: int, ties: bool = True) -> "Neighborhoods":
+    def narrowed(self, k: int, ties: bool = True) -> Neighborhoods:
         """The neighbourhoods for a smaller k."""
         stops = self._nearest(k, kth=True, ties=ties)[1]
         edges = ranges(self.offsets[:-1], stops)
         return self._with(np.append(0, (stops - self.offsets[:-1]).cumsum()), edges)
 
-    def keeping(self, kept: Array) -> "Neighborhoods":
+    def keeping(self, kept: Array) -> Neighborhoods:
         """Only the edges that are true in `kept`."""
         edges = np.flatnonzero(kept)
         return self._with(np.searchsorted(edges, self.offsets), edges)
 
-    def _with(self, offsets: Array, edges: Array) -> "Neighborhoods":
+    def _with(self, offsets: Array, edges: Array) -> Neighborhoods:
         return Neighborhoods(self.queries, offsets, self.positions[edges], self.distances[edges], self.copies[edges])
 
     def per_edge(self, values: Array) -> Array:

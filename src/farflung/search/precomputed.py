@@ -10,6 +10,8 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
+lazy from scipy.sparse import coo_array
+lazy from scipy.sparse.csgraph import connected_components
 
 from farflung._util.arrays import Array, ranges
 from farflung._util.errors import InputError, RowError
@@ -95,9 +97,6 @@ class ListSearcher(Searcher):
     _for_piles = False
 
     def arrange(self) -> DistinctRows:
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
         rows = self._lists(self.rows)
         owners, self._largest = rows.owners(), float(rows.values.max(initial=0))
         _require_distances(rows.values, self._largest)
@@ -161,7 +160,7 @@ class ListSearcher(Searcher):
             own = np.array([self._positions.get(key, -1) for key in self._keys(rows)], np.int64)
             known = np.flatnonzero(own >= 0)
             owners, *pooled = self._edges_at(own[known])
-            edges = tuple(map(np.append, edges, (known[owners], *pooled)))  # type: ignore[assignment]
+            edges = tuple(map(np.append, edges, (known[owners], *pooled), strict=True))  # type: ignore[assignment]
         return _shortest_edges(len(numbers), *edges)
 
     def search(self, queries: Queries, spec: SearchSpec, constraint: Constraint | None = None) -> list[Neighborhoods]:

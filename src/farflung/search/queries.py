@@ -24,7 +24,7 @@ class AtPositions:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def only(self, numbers: Array) -> "AtPositions":
+    def only(self, numbers: Array) -> AtPositions:
         return AtPositions(self.positions[numbers])
 
 
@@ -38,7 +38,7 @@ class FromTable:
     def __len__(self) -> int:
         return len(self.table if self.chosen is None else self.chosen)
 
-    def only(self, numbers: Array) -> "FromTable":
+    def only(self, numbers: Array) -> FromTable:
         return FromTable(self.table, numbers if self.chosen is None else self.chosen[numbers])
 
 

@@ -8,13 +8,13 @@ import contextlib
 import functools
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 import numpy as np
 
 from farflung._util import kernel_cache
-from farflung._util.jit import Function, kernel
+from farflung._util.jit import kernel
 
 _LOADING_SECONDS, _COMPILING_SECONDS = 0.1, 8.0
 _NOTICEABLE_SECONDS = 0.3
@@ -62,7 +62,7 @@ def without_kernels() -> Iterator[None]:
     _spent += taken
 
 
-def light_kernel(function: Function) -> Function:
+def light_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that runs as Python until the kernels pay. It makes one pass over flat arrays, in float64."""
     compiled = kernel(function)
 

@@ -83,7 +83,7 @@ class Searcher(ABC):
         """Whether each row of a table equals the one at its position."""
         return (self.rows[self.distinct.first[positions]] == table).all(axis=1)
 
-    def in_fixed_order(self) -> "Searcher":
+    def in_fixed_order(self) -> Searcher:
         """A searcher of the same rows whose positions do not depend on the route, for a method that draws lots."""
         return self
 
@@ -100,7 +100,7 @@ class Searcher(ABC):
         """Edges that cut the positions into stretches, and for each a free upper bound on its rows' KNN scores."""
         return np.array([0, len(self.distinct)]), np.array([np.inf])
 
-    def surely_below(self, other: "Searcher", knn: KnnScore, cut: float) -> Array:
+    def surely_below(self, other: Searcher, knn: KnnScore, cut: float) -> Array:
         """Which positions a quick look puts below `cut` against another searcher, if their own rows are not in it."""
         return np.zeros(len(self.distinct), bool)
 

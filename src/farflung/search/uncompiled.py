@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+lazy from scipy.spatial.distance import cdist
 
 from farflung._util.arrays import Array
 from farflung._util.threads import in_chunks
@@ -20,6 +21,7 @@ from farflung.search.neighborhoods import Neighborhoods
 from farflung.search.queries import AtPositions, Constraint, FromTable, Queries, SearchSpec
 from farflung.search.searcher import Searcher
 from farflung.search.tolerances import COSINE_NOISE, LEAST_SAFE_GAP, MAP_ROUNDING, MOST_SAFE_GAP, TIE
+lazy from farflung.search.tree.searcher import TreeSearcher
 
 _MOST_CELLS = 1 << 22
 _TILE_ROWS, _TILE_QUERIES = 32, 16  # BLAS starts no threads of its own for so small a product
@@ -35,8 +37,6 @@ def suits(rows: Array, metric: Metric) -> bool:
 
 
 def index_with_tree(rows: Array, metric: Metric, threads: int, counts: Array | None = None) -> Searcher:
-    from farflung.search.tree.searcher import TreeSearcher
-
     route.use_kernels()
     return TreeSearcher(rows, metric, threads, counts)
 
@@ -182,8 +182,6 @@ class UncompiledSearcher(Searcher):
         """
         size = len(self.distinct)
         if self.metric.code in (MANHATTAN, CHEBYSHEV):
-            from scipy.spatial.distance import cdist
-
             block = np.full((places, len(points)), _FAR)
             cdist(self._points, points, "cityblock" if self.metric.code == MANHATTAN else "chebyshev", out=block[:size])
             return block, 0.0

@@ -11,9 +11,7 @@ from collections import deque
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 MOST_AT_ONCE = 64
 
@@ -37,7 +35,7 @@ class Relay:
         self._places = asyncio.Semaphore(MOST_AT_ONCE)
         self._pool = ThreadPoolExecutor(MOST_AT_ONCE, thread_name_prefix="farflung-request")
 
-    async def do(self, job: Callable[[], Result], is_small: bool) -> Result:
+    async def do[Result](self, job: Callable[[], Result], is_small: bool) -> Result:
         """A job that is known to be large goes to another thread at once, as does one from another server's loop."""
         async with self._places:
             if (loop := asyncio.get_running_loop()) is not self._loop or not is_small:

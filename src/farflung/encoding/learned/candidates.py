@@ -34,7 +34,7 @@ def _explained(groups: Array, targets: Array) -> Array:
     counts = np.bincount(groups)
     sums = np.zeros((len(counts), targets.shape[1]), np.float32)
     _add_by_group(groups, targets, sums)
-    used, rows = np.count_nonzero(counts), len(groups)
+    used, rows = int(np.count_nonzero(counts)), len(groups)
     shares = (sums**2 / np.maximum(counts, 1).astype(np.float32)[:, None]).sum(axis=0, dtype=np.float64)
     return 1 - (1 - shares) * (rows - 1) / max(rows - used, 1) - 4 * np.sqrt(2 * (used - 1)) / max(rows - used, 1)
 

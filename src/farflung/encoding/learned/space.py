@@ -18,7 +18,7 @@ class Space:
     layout: Layout
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Space) and all(map(np.array_equal, self.layout, other.layout))
+        return isinstance(other, Space) and all(map(np.array_equal, self.layout, other.layout, strict=True))
 
     @property
     def width(self) -> int:

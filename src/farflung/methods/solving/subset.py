@@ -28,7 +28,7 @@ class Subset:
             picks = np.unique(random.choice(spare, missing))
             self.hold(picks, self.held[picks] + 1)
 
-    def fork(self) -> "Subset":
+    def fork(self) -> Subset:
         other = copy.copy(self)
         other.held, other.is_exempt, other.is_clear = self.held.copy(), self.is_exempt.copy(), self.is_clear.copy()
         other.pooled = self.pooled.copy()

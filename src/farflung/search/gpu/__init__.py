@@ -14,6 +14,8 @@ from farflung.search.kernels.rows import COSINE, EUCLIDEAN
 from farflung.search.metrics import Metric, MetricLike, metric_for
 from farflung.search.route import use_kernels
 from farflung.search.searcher import Searcher
+lazy from farflung.search.gpu.device import Device
+lazy from farflung.search.gpu.searcher import GpuSearcher
 
 
 def uses_torch(device: object) -> bool:
@@ -23,8 +25,7 @@ def uses_torch(device: object) -> bool:
     if not re.fullmatch(r"cuda(:(0|[1-9]\d{0,2}))?|torch:cpu", str(device), re.ASCII):
         raise InputError(f"`device` must be 'cpu', 'cuda', 'cuda:1' or the like, or 'torch:cpu'; got {device!r}")
     with needs_extra("gpu"):
-        from farflung.search.gpu.device import Device
-    Device(str(device))
+        Device(str(device))
     return True
 
 
@@ -38,9 +39,6 @@ def require_gpu_metric(name: MetricLike, params: dict[str, Any] | None) -> None:
 
 def gpu_index(rows: Array, metric: Metric, threads: int, device: object) -> Searcher:
     """Like `build_index`, for a device that `uses_torch`."""
-    from farflung.search.gpu.device import Device
-    from farflung.search.gpu.searcher import GpuSearcher
-
     require_gpu_metric(metric.name, metric.params)
     if isinstance(rows, SparseRows):
         raise InputError("`device` needs a dense table, and this is a sparse matrix")

@@ -3,7 +3,6 @@
 import re
 import threading
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -12,8 +11,6 @@ from torch import Tensor
 from farflung._util.arrays import Array
 from farflung._util.errors import InputError, TooLargeError
 from farflung._util.threads import in_chunks
-
-Result = TypeVar("Result")
 
 _PROCESSOR_BYTES = 1 << 30  # larger blocks gain nothing there
 _TRIES = 5
@@ -26,8 +23,6 @@ _SHORT_SUMS = ("allow_fp16_reduced_precision_reduction", "allow_fp16_accumulatio
 
 class Device:
     def __init__(self, name: str) -> None:
-        if not all(hasattr(torch.backends.cuda.matmul, setting) for setting in _SHORT_SUMS):
-            raise InputError(f"`device` needs PyTorch 2.7 or newer, and this is {torch.__version__}")
         self.place = torch.device("cpu") if name == "torch:cpu" else _gpu(name)
 
     def free_bytes(self) -> int:
@@ -38,7 +33,7 @@ class Device:
         allowed = int(total * torch.cuda.get_per_process_memory_fraction(self.place))
         return max(0, min(ours, allowed) - torch.cuda.memory_allocated(self.place))
 
-    def run(self, job: Callable[[int], Result]) -> Result:
+    def run[Result](self, job: Callable[[int], Result]) -> Result:
         """Call `job` with the bytes that it may use, and again with fewer if another program has taken them."""
         for halvings in range(_TRIES):
             try:
@@ -63,7 +58,7 @@ class Device:
         return staged.to(self.place)
 
 
-def _gpu(name: str) -> "torch.device":
+def _gpu(name: str) -> torch.device:
     refusal = f'`device="{name}"` cannot be used'
     if not torch.backends.cuda.is_built():
         raise InputError(f"{refusal}: PyTorch {torch.__version__} was built without CUDA")

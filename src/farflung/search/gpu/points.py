@@ -29,7 +29,7 @@ class Rows(NamedTuple):
     for_kernels: KernelRows
     numbers: Array
 
-    def only(self, some: Array | slice) -> "Rows":
+    def only(self, some: Array | slice) -> Rows:
         return self._replace(numbers=self.numbers[some])
 
     def sample(self) -> Array:

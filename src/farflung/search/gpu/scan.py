@@ -40,7 +40,7 @@ class Asking:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def only(self, some: Array | slice) -> "Asking":
+    def only(self, some: Array | slice) -> Asking:
         return Asking(self.rows.only(some), self.numbers[some], None if self.columns is None else self.columns[some])
 
 

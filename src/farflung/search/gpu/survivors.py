@@ -34,7 +34,7 @@ class Proposals(NamedTuple):
     products: Array
     columns: Array
 
-    def only(self, some: slice) -> "Proposals":
+    def only(self, some: slice) -> Proposals:
         return Proposals(self.rows, *(values[some] for values in self[1:]))
 
 

@@ -41,7 +41,7 @@ class Pairs(NamedTuple):
     positions: Array
     masks: Array
 
-    def only(self, entries: slice) -> "Pairs":
+    def only(self, entries: slice) -> Pairs:
         return Pairs(*(values[entries] for values in self))
 
     def listed(self) -> tuple[Array, Array]:

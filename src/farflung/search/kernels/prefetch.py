@@ -2,8 +2,10 @@
 
 from typing import Any
 
+lazy from llvmlite import ir
+lazy from numba.core import cgutils, types
+
 from farflung._util.jit import intrinsic
-from farflung.search.kernels.simd import cgutils, ir, types
 
 
 @intrinsic

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+lazy from llvmlite import binding, ir
+lazy from numba import extending
+lazy from numba.core import cgutils, config, types
 
-from farflung._util.jit import LazyModule, before_compiling, intrinsic
-
-binding, ir = LazyModule("llvmlite.binding"), LazyModule("llvmlite.ir")
-cgutils, config, types = (LazyModule(f"numba.core.{name}") for name in ("cgutils", "config", "types"))
-extending, vectors = LazyModule("numba.extending"), LazyModule("farflung.search.kernels.vectors")
+from farflung._util.jit import before_compiling, intrinsic
+lazy from farflung.search.kernels import vectors
 
 Vec = Any  # a vector as kernels see it
 

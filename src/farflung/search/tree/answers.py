@@ -33,7 +33,7 @@ class LocatedQueries(NamedTuple):
     leaves: Array
     reaches: Array = NO_REACHES  # bounds on the k-th distances; only with them may a query end OUT_OF_SCALE
 
-    def only(self, which: Array | slice) -> "LocatedQueries":
+    def only(self, which: Array | slice) -> LocatedQueries:
         return LocatedQueries(self.rows, self.chosen[which], self.leaves[which])
 
 
@@ -45,7 +45,7 @@ class Answers(NamedTuple):
     copies: Array
 
     @staticmethod
-    def space(queries: int, edges: int) -> "Answers":
+    def space(queries: int, edges: int) -> Answers:
         lists = np.empty(edges, np.int32), np.empty(edges), np.empty(edges, np.int32)
         return Answers(np.empty(queries), np.empty(queries, np.int64), *lists)
 

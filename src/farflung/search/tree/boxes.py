@@ -38,7 +38,7 @@ class Point(NamedTuple):
     rows: KernelRows
 
     @staticmethod
-    def space(width: int) -> "Point":
+    def space(width: int) -> Point:
         values = np.zeros((1, padded(width)))
         return Point(values, as_kernel_rows(values))
 

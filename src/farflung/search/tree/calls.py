@@ -175,7 +175,7 @@ class Calls:
             grain = min(grain, max(8, -(-count // self.threads)))
         return grain, grain if grain < BLOCK else min(_MOST_COORDINATES_A_CALL // coordinates, (1 << 22) // room)
 
-    def _rescaled(self, reach: float) -> "Calls":
+    def _rescaled(self, reach: float) -> Calls:
         """With a filter whose units suit distances of about `reach`."""
         metric, table = self.quantizer.metric, self.table
         quantizer = quantizer_for(metric, table.rows.width, reach**0.5 if metric == COSINE else reach)

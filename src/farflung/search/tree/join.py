@@ -43,7 +43,7 @@ class _Sampling(NamedTuple):
     rank: int  # the radius is the distance to the sample's nearest row of this rank
 
     @staticmethod
-    def for_table(count: int, words: int, needed: int) -> "_Sampling":
+    def for_table(count: int, words: int, needed: int) -> _Sampling:
         """A thinner sample costs less to meet, but its radii vary more and so must hold more rows."""
         stride = max(min(round(math.sqrt(count * (words + 12)) / 70), 32), 8, needed // 6)
         share = 1 / stride

@@ -43,7 +43,7 @@ class Pairs(NamedTuple):
     upper: Array
 
     @staticmethod
-    def space(panel: int, radii: Array, doubtful: Array, offsets: Array, capacity: int) -> "Pairs":
+    def space(panel: int, radii: Array, doubtful: Array, offsets: Array, capacity: int) -> Pairs:
         lists = (np.empty(capacity, kind) for kind in (np.uint32, np.float32, np.float32))
         return Pairs(panel, radii, doubtful, offsets, *lists)
 

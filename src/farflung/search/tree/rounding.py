@@ -24,7 +24,7 @@ Overflow gives infinity or NaN. Limits and sizes beyond TRUSTED count as infinit
 """
 
 import math
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -58,8 +58,6 @@ from farflung.search.tolerances import (
     MARGIN,
     TRUSTED,
 )
-
-Distances = TypeVar("Distances", float, Array)
 
 WIDEST_SUBTRACTED = 11
 LARGEST_SCALE = 2.0**1000
@@ -112,7 +110,7 @@ def quantizer_for(metric: int, width: int, extent: float) -> Quantizer:
 
 
 @inline
-def to_filter_units(quantizer: Quantizer, distance: Distances) -> Distances:
+def to_filter_units[Distances: (float, Array)](quantizer: Quantizer, distance: Distances) -> Distances:
     scaled = distance * quantizer.stretch
     return scaled * scaled if quantizer.metric == EUCLIDEAN else scaled
 

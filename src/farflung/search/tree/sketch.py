@@ -41,7 +41,7 @@ class Axes(NamedTuple):
     directions: Array  # [column, axis]
 
     @staticmethod
-    def along(directions: Array, centre: Array | float = 0.0, scale: float = 1.0) -> "Axes":
+    def along(directions: Array, centre: Array | float = 0.0, scale: float = 1.0) -> Axes:
         width = len(directions)
         axes = Axes(np.zeros(padded(width)), scale, aligned((padded(width), FLOATS), np.float32))
         axes.centre[:width], axes.directions[:width] = centre, directions
