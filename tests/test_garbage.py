@@ -8,6 +8,7 @@ import pytest
 from tables import table
 
 import farflung
+from farflung._util import threads
 
 NARROW, WIDE = table("gaussian", 40_000, 3), table("gaussian", 6000, 40)
 FRAME = pl.DataFrame(NARROW)
@@ -29,6 +30,8 @@ def test_no_array_waits_for_the_garbage_collector(name):
     tracemalloc.start()
     try:
         JOBS[name]()
+        threads._pool().shutdown()  # a thread that wakes late holds its finished work until then
+        threads._pool.cache_clear()
         before = tracemalloc.get_traced_memory()[0]
         gc.collect()
         assert before - tracemalloc.get_traced_memory()[0] < 100_000
