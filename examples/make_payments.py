@@ -29,7 +29,7 @@ def cards(first_day: int, days: int, random: np.random.Generator) -> pl.DataFram
     vendors = random.choice(list(prices), 200 * days)
     return pl.DataFrame(
         {
-            "date": np.datetime64("2026-01-01") + first_day + np.arange(200 * days) // 200,
+            "date": np.datetime64("2026-01-01") + (first_day + np.arange(200 * days) // 200).astype("timedelta64[D]"),
             "vendor": vendors,
             "amount": (np.array([prices[name] for name in vendors]) * random.lognormal(0, 0.25, 200 * days)).round(2),
             "km": random.gamma(2, 4, 200 * days).round(1),
