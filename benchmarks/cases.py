@@ -80,6 +80,11 @@ class Case:
     def is_embedding(self):
         return self.source not in GENERATED and self.metric == "cosine"
 
+    def is_at_hand(self, folder: Path | None):
+        if self.source in GENERATED or folder is None:
+            return self.source in GENERATED
+        return not self.is_embedding or (folder / f"embeddings/{self.source}.npy").exists()
+
     def label(self, table):
         notes = [f"k={self.k}"] * (self.k != 20) + [self.metric] * (self.metric != "euclidean")
         return ", ".join([f"{self.source} {len(table):,} × {table.shape[1]}", *notes])

@@ -47,10 +47,8 @@ def embed(texts, name):
     vectors = np.empty((len(texts), model.config.hidden_size), np.float32)
     for batch in np.array_split(order, 1 + len(texts) // 128):
         tokens = tokenizer([texts[row] for row in batch], padding=True, truncation=True, return_tensors="pt")
-        with torch.autocast("cpu", torch.bfloat16):
-            states = model(**tokens).last_hidden_state
-        present = tokens["attention_mask"][:, :, None]
-        vectors[batch] = ((states.float() * present).sum(1) / present.sum(1)).numpy()
+        states, present = model(**tokens).last_hidden_state, tokens["attention_mask"][:, :, None]
+        vectors[batch] = ((states * present).sum(1) / present.sum(1)).numpy()
     return vectors
 
 

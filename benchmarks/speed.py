@@ -7,7 +7,7 @@ from statistics import geometric_mean
 
 import harness
 import numpy as np
-from cases import COPY_RIDDEN, GENERATED, SUITES
+from cases import COPY_RIDDEN, SUITES
 from harness import best_time, print_header, print_row, seconds, times
 from peers import fastest_peers
 from scipy.spatial.distance import cdist
@@ -64,7 +64,11 @@ def plot(results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="the folder of public tables; without it they are skipped")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        help="the folder of public tables; without it they are skipped, as are embeddings that it lacks",
+    )
     parser.add_argument("--suite", choices=SUITES, default=["quick"], nargs="+")
     parser.add_argument("--plot", type=Path, help="a PNG file to write")
     arguments = parser.parse_args()
@@ -75,7 +79,7 @@ def main():
     results, widths = {}, {}
     print_header("table", "fastest peer", "its time", *JOBS)
     for case in (case for suite in arguments.suite for case in SUITES[suite]):
-        if arguments.data or case.source in GENERATED:
+        if case.is_at_hand(arguments.data):
             table, new = case.load(arguments.data)
             (peer, results[case]), widths[case] = measure(case, table, new), table.shape[1]
             taken = seconds(peer.seconds) + "*" * peer.sampled
