@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+from types import SimpleNamespace
 
 import naive
 import numpy as np
@@ -16,6 +17,7 @@ import farflung
 from farflung.methods import METHODS, method_named
 from farflung.model.model import Model
 from farflung.search import FromTable, KnnScore, Neighborhoods, build_index, metric_for, route, use_kernels
+from farflung.search.queries import SearchSpec
 from farflung.search.uncompiled import UncompiledSearcher
 
 TOO_WILD = ["tiny unit", "huge unit", "every scale", "one 1e299"]
@@ -184,6 +186,20 @@ def test_a_large_job_and_a_process_that_keeps_asking_use_the_kernels():
         assert route._spent == math.inf
     with fresh_process(0.05):
         assert not isinstance(index(table("gaussian", 20_000, 3)), UncompiledSearcher)
+
+
+def test_a_search_counts_its_wait_once_however_many_threads_share_it(monkeypatch):
+    X, nearest, clock = table("gaussian", 1000, 3), UncompiledSearcher._nearest, [0.0]
+
+    def side_by_side(*arguments):
+        clock[0] = 5.0
+        return nearest(*arguments)
+
+    monkeypatch.setattr(UncompiledSearcher, "_nearest", side_by_side)
+    monkeypatch.setattr(route, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    with fresh_process(8):
+        index(X, threads=4).search(FromTable(X), SearchSpec(4, skip_copy=True))
+        assert route._spent == 5
 
 
 def test_middling_jobs_add_up_across_runs_and_small_ones_do_not(tmp_path):

@@ -21,7 +21,7 @@ _NOTICEABLE_SECONDS = 0.3
 _TREE, _TALLY = "farflung.search.tree", "seconds-without-kernels"
 _SECONDS_A_STEP = 5e-7  # of a kernel's loop, in Python
 
-_spent = 0.0  # seconds of a processor
+_spent = 0.0  # seconds of waiting, since compiling uses one core and a search all of them
 
 
 def use_kernels() -> None:
@@ -53,12 +53,12 @@ def starts_without_kernels(seconds: float) -> bool:
 
 
 @contextlib.contextmanager
-def without_kernels() -> Iterator[None]:
-    """Count the time that some work takes."""
+def without_kernels() -> Iterator[Callable[[], bool]]:
+    """Count the time that some work takes. The work can ask whether the kernels pay by now."""
     global _spent
-    began = time.thread_time()
-    yield
-    taken = time.thread_time() - began
+    began = time.perf_counter()
+    yield lambda: kernels_pay(time.perf_counter() - began)
+    taken = time.perf_counter() - began
     _spent += taken
 
 

@@ -126,13 +126,13 @@ class UncompiledSearcher(Searcher):
 
         def job(start: int, stop: int) -> Neighborhoods | Array:
             numbers = np.arange(start, stop)
-            if route.kernels_pay() or not _is_tame(table := self.rows_of(queries, numbers), self.metric):
+            if kernels_pay() or not _is_tame(table := self.rows_of(queries, numbers), self.metric):
                 return numbers
-            with route.without_kernels():
-                return self._nearest(numbers, table, spec)
+            return self._nearest(numbers, table, spec)
 
         most = _MOST_PAIRS_A_CALL // max(self._points.shape)
-        results = in_chunks(job, count, self.threads, 4 * _TILE_QUERIES, most, "Searching")
+        with route.without_kernels() as kernels_pay:
+            results = in_chunks(job, count, self.threads, 4 * _TILE_QUERIES, most, "Searching")
         left = [np.empty(0, np.int64), *(some for some in results if not isinstance(some, Neighborhoods))]
         return [some for some in results if isinstance(some, Neighborhoods)], np.concatenate(left)
 
