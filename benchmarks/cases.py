@@ -65,9 +65,7 @@ class Case:
         """The training rows, and a batch of new ones: fresh if generated, and a jittered sample if public."""
         random = np.random.default_rng(0)
         if self.source not in GENERATED:
-            table = (
-                np.load(folder / f"embeddings/{self.source}.npy") if self.is_embedding else _public(self.source, folder)
-            )
+            table = np.load(self._vectors(folder)) if self.is_embedding else _public(self.source, folder)
             sample = table[random.choice(len(table), min(len(table), _new_rows(table.shape[1])), replace=False)]
             return table, sample + random.normal(0, 1e-3, sample.shape).astype(table.dtype)
         new = min(self.rows, _new_rows(self.columns))
@@ -81,9 +79,12 @@ class Case:
         return self.source not in GENERATED and self.metric == "cosine"
 
     def is_at_hand(self, folder: Path | None):
-        if self.source in GENERATED or folder is None:
+        if folder is None:
             return self.source in GENERATED
-        return not self.is_embedding or (folder / f"embeddings/{self.source}.npy").exists()
+        return not self.is_embedding or self._vectors(folder).exists()
+
+    def _vectors(self, folder: Path):
+        return folder / f"embeddings/{self.source}.npy"
 
     def label(self, table):
         notes = [f"k={self.k}"] * (self.k != 20) + [self.metric] * (self.metric != "euclidean")

@@ -126,12 +126,12 @@ class UncompiledSearcher(Searcher):
 
         def job(start: int, stop: int) -> Neighborhoods | Array:
             numbers = np.arange(start, stop)
-            if kernels_pay() or not _is_tame(table := self.rows_of(queries, numbers), self.metric):
+            if pay_by_now() or not _is_tame(table := self.rows_of(queries, numbers), self.metric):
                 return numbers
             return self._nearest(numbers, table, spec)
 
         most = _MOST_PAIRS_A_CALL // max(self._points.shape)
-        with route.without_kernels() as kernels_pay:
+        with route.without_kernels() as pay_by_now:
             results = in_chunks(job, count, self.threads, 4 * _TILE_QUERIES, most, "Searching")
         left = [np.empty(0, np.int64), *(some for some in results if not isinstance(some, Neighborhoods))]
         return [some for some in results if isinstance(some, Neighborhoods)], np.concatenate(left)
